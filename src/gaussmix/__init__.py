@@ -1,0 +1,33 @@
+"""Gaussian mixture models, by maximum likelihood and by the kernel method of moments."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gaussmix.estimators.gaussian import GaussianMixture
+    from gaussmix.model.mixture import Mixture
+    from gaussmix.model.notices import DegenerateFitWarning, RangeEdgeWarning
+
+__all__ = ["DegenerateFitWarning", "GaussianMixture", "Mixture", "RangeEdgeWarning"]
+
+# Imported on first use: scikit-learn alone takes longer to import than most fits take.
+_HOMES = {
+    "DegenerateFitWarning": "model.notices",
+    "GaussianMixture": "estimators.gaussian",
+    "Mixture": "model.mixture",
+    "RangeEdgeWarning": "model.notices",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"gaussmix.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"gaussmix.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("gaussmix")
+    raise AttributeError(f"module 'gaussmix' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,189 @@
+"""The default strategy: search on the pilot, then decide on all the rows."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from gaussmix.em.climb import Fit, Rules, Start, climb
+from gaussmix.em.moves import Moves
+from gaussmix.em.options import Options
+from gaussmix.em.pilot import Pilot
+from gaussmix.em.search import Search
+from gaussmix.em.selection import Model, Table
+from gaussmix.em.soundness import evidence, judge
+from gaussmix.kernels.packed import width, with_layout
+from gaussmix.model.density import Density, pass_cost
+from gaussmix.model.families import Family
+from gaussmix.rows.base import Array, Block, Rows, Summary
+
+FIRST_RANGE = 9
+_POLISH_ALL = 2e8  # Every model is climbed on all the rows if one pass over them all takes fewer nanoseconds.
+_MOST_STRAYS = 256
+
+
+def pilot_size(n_rows: int, families: list[Family], counts: list[int]) -> int:
+    """Enough rows for each component's parameters, and more where rows are cheap."""
+    d, full, k = families[0].d, any(family.full for family in families), max(counts)
+    needed = max(2000, k * (100 + (15 if full else 1) * d))
+    affordable = 3e5 / (len(families) * pass_cost(sum(counts), width(d, full)))
+    size = int(max(needed, min(affordable, 20_000)))
+    return n_rows if n_rows <= 2 * size else size
+
+
+class _Strays:
+    """The rows that lie farthest from every component. A summary that adds, keeping the worst."""
+
+    def __init__(self, distances: Array, values: Array) -> None:
+        worst = np.argsort(-distances, kind="stable")[:_MOST_STRAYS]
+        self.distances, self.values = distances[worst], values[worst]
+
+    def __add__(self, other: _Strays) -> _Strays:
+        return _Strays(np.append(self.distances, other.distances), np.concatenate([self.values, other.values]))
+
+
+def _find_strays(density: Density, limit: float, block: Block) -> Summary:
+    log_density, labels, _ = density.best(block)
+    distances = 2 * (density.factors[labels.astype(np.intp), 0] - log_density)
+    far = np.flatnonzero((distances > limit) & (True if block.weights is None else block.weights > 0))
+    return (_Strays(distances[far], block.values[far]),)
+
+
+class Strategy:
+    def __init__(
+        self, rows: Rows, pilot: Pilot, families: list[Family], counts: list[int] | None, options: Options, rng: np.random.Generator
+    ) -> None:
+        self.rows, self.families, self.counts, self.options, self.rng = rows, families, counts, options, rng
+        self.pilot, self.floor = pilot, pilot.floor
+        self.rules = options.rules(pilot, rows.survey.mass, evidence(rows), "Fitting")
+        self.table = Table(options.criterion, rows.survey.mass)
+        self.search = self._search(pilot)
+
+    def _search(self, pilot: Pilot) -> Search:
+        rules = self.options.rules(self.pilot, pilot.mass, evidence(pilot.rows), "Searching")
+        return Search(pilot, rules, self.options.max_iter, self.options.n_init, self.rng)
+
+    def run(self) -> Table:
+        counts = self.counts or range(1, min(FIRST_RANGE, self.rows.survey.n_used) + 1)
+        self.search.add((family, k) for family in self.families for k in counts)
+        if self.counts is None:
+            self._widen()
+        self._finish()
+        if not self.search.pilot.complete and self.options.max_iter:
+            for _ in range(3):
+                if not self._recover_strays():
+                    break
+            while self._try_neighbours():
+                pass
+        return self.table
+
+    def _screened(self) -> list[Fit]:
+        table = Table(self.options.criterion, self.search.pilot.mass)
+        table.offer(cell.fits[0] for cell in self.search.cells.values())
+        return table.ranked(finished=False)
+
+    def _widen(self) -> None:
+        """Try more components while the best model is near the top of the range, for the leading families."""
+        top = FIRST_RANGE
+        while top < self.rows.survey.n_used // 3:
+            ranked = self._screened()
+            if len(ranked[0].params) < top - top // 8:
+                break
+            leaders = list(dict.fromkeys(fit.family for fit in ranked))[:4]
+            new_top = min(top + max(5, top // 3), self.rows.survey.n_used // 3)
+            size = pilot_size(self.rows.n_rows, leaders, [new_top])
+            if not self.search.pilot.complete and size > 1.5 * self.search.pilot.n:
+                self.search.move_to(self._search(Pilot.draw(self.rows, size, self.rng)))
+            self.search.add((family, k) for family in leaders for k in range(1, new_top + 1))
+            top = new_top
+
+    def _climb(self, starts: list[Start]) -> list[Fit]:
+        fits = climb(self.rows, starts, self.rules)
+        judge(fits, self.rows, self.pilot, self.rules)
+        return fits
+
+    def _polish(self, found: list[Fit], steps: int, targets: list[float] | None = None) -> None:
+        """Take fits to the pilot on to all the rows. Where those are the same rows, the climb just goes on."""
+        same = self.search.pilot.complete
+        starts = [
+            Start(fit.family, fit.params, steps - fit.n_steps * same, target, exact=True)
+            for fit, target in zip(found, targets or [-np.inf] * len(found), strict=True)
+        ]
+        fits = self._climb(starts)
+        for fit, earlier, start in zip(fits, found, starts, strict=True):
+            if same:
+                fit.trace = np.append(np.minimum(earlier.trace[:-1], fit.trace[0]), fit.trace)
+                fit.converged |= earlier.converged and start.max_steps == 0 and self.rules.per_row
+        self.table.offer(fits)
+
+    def _finish(self) -> None:
+        cells, pilot, steps = self.search.cells, self.search.pilot, self.options.max_iter
+        found = [cell.fits[0] for cell in cells.values()]
+        cost = self.rows.n_rows * sum(pass_cost(*fit.params.shape) for fit in found)
+        if pilot.complete or len(found) == 1 or cost < _POLISH_ALL:
+            self._polish(found, steps)
+        else:
+            self._polish(found, 0)
+            leaders = [self._screened()[0], self.table.ranked(finished=False)[0]]
+            models = dict.fromkeys((fit.family, len(fit.params)) for fit in leaders)
+            self._polish([self.table.fits[model] for model in models], steps)
+        # A runner-up may still win: if the leader collapsed on the way, or if only sampling noise parted them.
+        winner, seconds = self.table.ranked()[0], []
+        for model, cell in cells.items():
+            fit = self.table.fits[model]
+            if fit.flaws and not cell.fits[0].flaws:
+                seconds += cell.fits[1:]
+            elif fit is winner and not pilot.complete:
+                noise = 5 + 2 * math.sqrt(self.table.n_parameters(model))
+                seconds += [other for other in cell.fits[1:] if other.merit > cell.fits[0].merit - noise]
+        self._polish(seconds, steps, [self.table.fits[fit.family, len(fit.params)].merit for fit in seconds])
+
+    def _recover_strays(self) -> bool:
+        """Search again with the worst-explained rows added to the pilot, which may have missed a rare group."""
+        from scipy.special import chdtri
+
+        winner, d = self.table.ranked()[0], self.rows.n_columns
+        k = len(winner.params)
+        models = [(winner.family, more) for more in range(k, k + 4) if self._is_allowed(more)]
+        if models == [(winner.family, 1)]:
+            return False
+        density = Density(winner.params, d)
+        limit = chdtri(d, 1 / self.rows.n_rows)  # One row is expected beyond it.
+        (strays,) = self.rows.reduce(functools.partial(_find_strays, density, limit), density.cost)
+        if len(strays.values) < 6:
+            return False
+        search = self._search(self.search.pilot.extended(strays.values))
+        search.add(models, seeds=[winner])
+        found = [search.cells[model].fits[0] for model in models]
+        self._polish(found, self.options.max_iter, [self._to_beat(winner, model) for model in models])
+        return self._has_improved(winner)
+
+    def _try_neighbours(self) -> bool:
+        """Climb the winner's neighbours in the table on all the rows, where smaller differences show."""
+        winner = self.table.ranked()[0]
+        family, k = winner.family, len(winner.params)
+        moves = Moves(winner, self.search.pilot, self.rng)
+        seeds = [((other, k), winner.moments) for other in self.search.relatives[family]]
+        if self._is_allowed(k + 1):
+            seeds += [((family, k + 1), moments) for moments in moves.grown(*moves.splits(0), 1)]
+        if self._is_allowed(k - 1):
+            seeds += [((family, k - 1), moments) for moments in moves.shrunk(1)]
+        starts = [
+            Start(model[0], with_layout(moments, family.d, model[0].full), self.options.max_iter, self._to_beat(winner, model))
+            for model, moments in seeds
+            if model not in self.table.fits or not self.table.fits[model].converged
+        ]
+        self.table.offer(self._climb(starts))
+        return self._has_improved(winner)
+
+    def _is_allowed(self, k: int) -> bool:
+        return k >= 1 if self.counts is None else k in self.counts
+
+    def _to_beat(self, winner: Fit, model: Model) -> float:
+        return (self.table.penalty(model) - self.table.value(winner)) / 2
+
+    def _has_improved(self, winner: Fit) -> bool:
+        return self.table.value(self.table.ranked()[0]) < self.table.value(winner) - 1

@@ -1,0 +1,148 @@
+"""Fitting from the start that the user gave, whole or in part, instead of searching."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gaussmix.em.climb import Batch, Fit, Rules, Start, climb
+from gaussmix.em.fixed import Held
+from gaussmix.em.moves import Moves, from_labels, partitions
+from gaussmix.em.options import Options
+from gaussmix.em.pilot import Pilot
+from gaussmix.em.soundness import EMPTY, judge
+from gaussmix.kernels.packed import diagonals, pack
+from gaussmix.model.density import Density
+from gaussmix.model.families import Family
+from gaussmix.rows.base import Array, Rows, make_block
+
+_STARTER_VALUES = 2**22  # scikit-learn's starts see this much of the data, or all of it
+
+
+def _checked(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    array = np.array(value, dtype=np.float64)
+    if array.shape != shape:
+        raise ValueError(f"The parameter '{name}' should have the shape of {shape}, but got {array.shape}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"The parameter '{name}' must be finite.")
+    return array
+
+
+def _weights(value: Any, k: int) -> Array:
+    # These messages keep scikit-learn's wording, which users' code matches.
+    weights = _checked("weights", value, (k,))
+    if weights.min() < 0 or weights.max() > 1:
+        raise ValueError(
+            "The parameter 'weights' should be in the range [0, 1], "
+            f"but got max value {weights.max():.5f}, min value {weights.min():.5f}"
+        )
+    if abs(weights.sum() - 1) > 1e-6:
+        raise ValueError(f"The parameter 'weights' should be normalized, but got sum(weights) = {weights.sum():.5f}")
+    return weights
+
+
+def _covariances(value: Any, family: Family, k: int) -> Array:
+    """Flat packed covariances from `precisions_init`."""
+    name = f"{family.name} precision"
+    precisions = _checked(name, value, family.shape(k))
+    if not family.has_matrices:
+        if precisions.min() <= 0:
+            raise ValueError(f"'{name}' should be positive")
+        return family.flatten(1 / precisions, k)
+    # Scaled to a unit diagonal first, so that the check and the inverse do not depend on the columns' units.
+    scale = np.sqrt(np.abs(np.diagonal(precisions, axis1=-2, axis2=-1))) + 1e-300
+    scale = scale[..., None] * scale[..., None, :] + 1e-300
+    unit = precisions / scale
+    if not np.allclose(unit, unit.swapaxes(-1, -2), atol=1e-6) or np.linalg.eigvalsh(unit).min() <= 0:
+        raise ValueError(f"'{name}' should be symmetric, positive-definite")
+    inverse = np.linalg.inv(unit) / scale
+    return family.flatten((inverse + inverse.swapaxes(-1, -2)) / 2, k)
+
+
+def given_parts(options: Options, family: Family, k: int) -> dict[str, Any]:
+    """The checked `*_init` values, None where there is none."""
+    means = options.means_init
+    if family.d == 1 and np.shape(means) == (k,):
+        means = np.reshape(means, (k, 1))
+    return {
+        "weights": None if options.weights_init is None else _weights(options.weights_init, k),
+        "means": None if means is None else _checked("means", means, (k, family.d)),
+        "covariances": None if options.precisions_init is None else _covariances(options.precisions_init, family, k),
+    }
+
+
+def _matching_moments(parts: dict[str, Any], family: Family, k: int, pilot: Pilot, rng: np.random.Generator) -> Array:
+    """A partition of the rows whose groups are in the order of the given parts."""
+    d, spherical = pilot.d, family.code[1] == "I"
+    if parts["means"] is not None:
+        units = np.ones(d) if spherical else np.where(pilot.constant, 1, pilot.scale)
+        nearest = Density(pack(np.ones(k), parts["means"], np.tile(units**2, (k, 1))), d)
+        return from_labels(pilot, nearest.labels(make_block(pilot.filled, None, 0, None)).astype(np.intp), k, family.full)
+    moments = from_labels(pilot, next(partitions(pilot, k, spherical, family.full, rng)), k, family.full)
+    moments = moments[np.argsort(moments[:, 1])]
+    if parts["weights"] is not None and np.ptp(parts["weights"]) > 0:
+        wanted, found = parts["weights"], moments[:, 0]
+    elif parts["covariances"] is not None and np.ptp(parts["covariances"], axis=0).any():
+        wanted, found = np.abs(parts["covariances"]).sum(axis=1), diagonals(moments, d).sum(axis=1)
+    else:
+        return moments
+    return moments[np.argsort(found)[np.argsort(np.argsort(wanted))]]
+
+
+def _reseeded(fit: Fit, pilot: Pilot, rng: np.random.Generator) -> Array | None:
+    """Moments with one empty component given half of the most promising other one."""
+    empty = [component for component, kind, _ in fit.flaws if kind == EMPTY]
+    if not empty:
+        return None
+    halves, gains = Moves(fit, pilot, rng).splits(0)
+    moments, donor = fit.moments.copy(), int(gains.argmax())
+    moments[[donor, empty[0]]] = halves[donor]
+    return moments if gains[donor] > 0 and donor not in empty else None
+
+
+def fit_given(
+    rows: Rows,
+    pilot: Pilot,
+    family: Family,
+    k: int,
+    options: Options,
+    rules: Rules,
+    masks: dict[str, Array] | None,
+    rng: np.random.Generator,
+) -> Fit:
+    d, parts = pilot.d, given_parts(options, family, k)
+    starts = []
+    if options.warm is not None:
+        params, previous = options.warm
+        starts.append(Start(family, params, options.max_iter, exact=True, previous=previous * rows.survey.mass))
+    elif all(part is not None for part in parts.values()):
+        starts.append(Start(family, pack(*parts.values()), options.max_iter, exact=True))
+    else:
+        seen = pilot
+        if options.starter is not None and not pilot.complete and pilot.n * d < _STARTER_VALUES:
+            seen = Pilot.draw(rows, _STARTER_VALUES // d, rng)
+        for _ in range(options.n_init):
+            if options.starter is None:
+                moments = _matching_moments(parts, family, k, pilot, rng)
+            else:
+                moments = options.starter(seen.filled, seen.weights, k, family.full)
+            batch = Batch([Start(family, moments, 0)], rules)
+            batch.maximise(moments, batch.spans)
+            for part, columns in zip(parts.values(), (0, slice(1, 1 + d), slice(1 + d, None)), strict=True):
+                if part is not None:
+                    batch.params[:, columns] = part
+            starts.append(Start(family, batch.params, options.max_iter, exact=True))
+    if masks is not None:
+        rules = replace(rules, held=Held(**masks, values=starts[0].packed, d=d))
+    fits = climb(rows, starts, rules)
+    judge(fits, rows, pilot, rules)
+    # With a number for reg_covar, restarts are ranked as scikit-learn ranks them.
+    best = max(fits, key=lambda fit: fit.merit if rules.floor.any() else fit.trace[max(fit.n_steps - 1, 0)])
+    for _ in range(k if rules.accelerate and masks is None and options.max_iter else 0):
+        if (reseeded := _reseeded(best, pilot, rng)) is None:
+            break
+        judge(again := climb(rows, [Start(family, reseeded, options.max_iter)], rules), rows, pilot, rules)
+        if again[0].merit <= best.merit:
+            break
+        best = again[0]
+    return best

@@ -1,0 +1,100 @@
+"""What a caller can ask of an EM fit, and the checks on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gaussmix.em.climb import Rules
+from gaussmix.rows.base import Array
+
+if TYPE_CHECKING:
+    from gaussmix.em.pilot import Pilot
+
+CRITERIA = ("bic", "aic", "icl")
+MAX_ITER = 10_000
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
+
+
+def component_counts(n_components: Any, n_rows: int) -> list[int] | None:
+    """The numbers of components to try, or None for "auto"."""
+    if is_auto(n_components):
+        return None
+    many = np.iterable(n_components) and not isinstance(n_components, str)
+    counts = list(n_components) if many else [n_components]
+    if not counts or not all(isinstance(k, Integral) and int(k) >= 1 for k in counts):
+        raise ValueError(f"n_components must be an integer of at least 1, a sequence of them, or 'auto'; got {n_components!r}.")
+    if min(counts) > n_rows:
+        raise ValueError(
+            f"Expected n_samples >= n_components, but there are {min(counts)} components and n_samples = {n_rows}. "
+            "Ask for fewer components."
+        )
+    return sorted({int(k) for k in counts if k <= n_rows})
+
+
+@dataclass(frozen=True)
+class Options:
+    """The fields mean what GaussianMixture's parameters of the same names do."""
+
+    n_components: Any = 1
+    covariance_type: Any = "full"
+    criterion: str = "bic"
+    solver: str = "auto"
+    tol: Any = "auto"
+    reg_covar: Any = "auto"
+    max_iter: int = MAX_ITER
+    n_init: int = 1
+    weights_init: Any = None
+    means_init: Any = None
+    precisions_init: Any = None
+    fixed: Any = None
+    # Gives starting moments for (rows, their weights, k, full layout), in place of the search.
+    starter: Callable[[Array, Array, int, bool], Array] | None = None
+    # Packed parameters to go on from, and their likelihood per row one step ago.
+    warm: tuple[Array, float] | None = None
+    # Hears the stage's name, the step, and the best likelihood per row so far.
+    progress: Callable[[str, int, float], None] | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("criterion", self.criterion, CRITERIA)
+        check_choice("solver", self.solver, ("auto", "em"))
+        check_count("max_iter", self.max_iter, 0)
+        check_count("n_init", self.n_init, 1)
+        for name, value in ("tol", self.tol), ("reg_covar", self.reg_covar):
+            if not is_auto(value) and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+                raise ValueError(f"{name} must be 'auto' or a number of at least 0; got {value!r}.")
+
+    @property
+    def has_inits(self) -> bool:
+        return any(value is not None for value in (self.weights_init, self.means_init, self.precisions_init))
+
+    def rules(self, pilot: Pilot, mass: float, evidence: float, stage: str) -> Rules:
+        """The rules for climbing on rows of this total weight, which amount to `evidence` observations."""
+        # A fit 0.1 nats short is well inside one standard error; the margin allows for misjudging the rate.
+        negligible = min(max(1e-7 * evidence, 1e-4), 0.02) * mass / evidence
+        progress = self.progress
+        return Rules(
+            floor=pilot.floor * is_auto(self.reg_covar),
+            ridge=0.0 if is_auto(self.reg_covar) else float(self.reg_covar),
+            tolerance=negligible if is_auto(self.tol) else float(self.tol),
+            per_row=not is_auto(self.tol),
+            accelerate=self.solver == "auto",
+            on_pass=progress and (lambda step, likelihood: progress(stage, step, likelihood / mass)),
+        )

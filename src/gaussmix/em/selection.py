@@ -1,0 +1,67 @@
+"""The table of fitted models, and the choice among them."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gaussmix.em.climb import Fit
+from gaussmix.model.families import Family
+
+Model = tuple[Family, int]
+
+
+def criteria(log_likelihood: float, doubt: float, n_parameters: int, mass: float) -> dict[str, float]:
+    bic = n_parameters * math.log(mass) - 2 * log_likelihood
+    return {"bic": bic, "aic": 2 * n_parameters - 2 * log_likelihood, "icl": bic + 2 * doubt}
+
+
+class Table:
+    """The best fit so far of each model, to rows of total weight `mass`."""
+
+    def __init__(self, criterion: str, mass: float, n_fixed: int = 0) -> None:
+        self.criterion, self.mass, self.n_fixed = criterion, mass, n_fixed
+        self.fits: dict[Model, Fit] = {}
+
+    def offer(self, fits: Iterable[Fit]) -> None:
+        for fit in fits:
+            old = self.fits.setdefault((fit.family, len(fit.params)), fit)
+            if fit.merit >= old.merit:
+                self.fits[fit.family, len(fit.params)] = fit
+
+    def n_parameters(self, model: Model) -> int:
+        return model[0].n_parameters(model[1]) - self.n_fixed
+
+    def penalty(self, model: Model) -> float:
+        """The criterion of a fit with likelihood 0 and no doubt."""
+        return criteria(0.0, 0.0, self.n_parameters(model), self.mass)[self.criterion]
+
+    def value(self, fit: Fit) -> float:
+        """The criterion, with no credit for a spike."""
+        n_parameters = self.n_parameters((fit.family, len(fit.params)))
+        return criteria(fit.merit, fit.doubt, n_parameters, self.mass)[self.criterion]
+
+    def ranked(self, finished: bool = True) -> list[Fit]:
+        """Sound fits first and, if the climbs are `finished`, converged ones. Ties go to the simpler family."""
+        return sorted(
+            self.fits.values(),
+            key=lambda fit: (bool(fit.flaws), finished and not fit.converged, round(self.value(fit), 6), sum(fit.family.rule)),
+        )
+
+    def columns(self, families: list[Family]) -> dict[str, Any]:
+        records = []
+        for family, k in sorted(self.fits, key=lambda model: (families.index(model[0]), model[1])):
+            fit, n_parameters = self.fits[family, k], self.n_parameters((family, k))
+            records.append(
+                {
+                    "covariance_type": family.name,
+                    "n_components": k,
+                    "log_likelihood": fit.log_likelihood,
+                    "n_parameters": n_parameters,
+                    **criteria(fit.log_likelihood, fit.doubt, n_parameters, self.mass),
+                    "converged": fit.converged,
+                    "degenerate": bool(fit.flaws),
+                }
+            )
+        return {name: np.array([record[name] for record in records]) for name in records[0]}

@@ -1,0 +1,114 @@
+"""What both estimators do once they have a mixture."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from gaussmix.kernels.packed import unpack
+from gaussmix.model.families import Family
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.notices import NotConverged
+from gaussmix.rows.base import Array, Rows
+
+_PARAMETERS = ("weights_", "means_", "covariances_", "precisions_cholesky_")
+
+
+class MixtureEstimator(DensityMixin, BaseEstimator):
+    covariance_type: Any
+    n_jobs: int | None
+    random_state: Any
+    weights_: Array
+    means_: Array
+    covariances_: Array
+    precisions_cholesky_: Array
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "means_" in vars(self)
+
+    def _adopt(self, mixture: Mixture, family: Family, dtype: type, notices: Iterable[Warning]) -> None:
+        """Set the fitted attributes, and then warn."""
+        attributes = mixture._sklearn_attributes(family)
+        vars(self).update({name: value.astype(dtype, copy=False) for name, value in attributes.items()})
+        self.n_components_, self.covariance_type_ = mixture.n_components, family.name
+        self.n_features_in_ = mixture.n_features
+        vars(self).pop("feature_names_in_", None)
+        if mixture.feature_names is not None:
+            self.feature_names_in_ = np.array(mixture.feature_names, dtype=object)
+        self._fitted = mixture, self._snapshot()
+        for notice in notices:
+            warning = ConvergenceWarning(*notice.args) if isinstance(notice, NotConverged) else notice
+            warnings.warn(warning, stacklevel=3)
+
+    def _snapshot(self) -> list[bytes]:
+        return [np.asarray(getattr(self, name, 0)).tobytes() for name in _PARAMETERS]
+
+    def _family(self) -> Family:
+        means = np.asarray(self.means_)
+        return Family(getattr(self, "covariance_type_", self.covariance_type), means.size // len(means))
+
+    @property
+    def mixture_(self) -> Mixture:
+        """The fitted distribution. It follows `weights_`, `means_` and `covariances_` if they are set by hand."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        mixture, before = getattr(self, "_fitted", (None, [np.asarray(0).tobytes()] * 4))
+        now = self._snapshot()
+        if mixture is not None and now == before:
+            return mixture
+        family, k = self._family(), len(self.means_)
+        if now[2] == before[2] and now[3] != before[3]:  # scikit-learn predicts from the factor alone.
+            roots = np.asarray(self.precisions_cholesky_, dtype=float)
+            covariances = np.linalg.inv(roots @ roots.mT) if family.has_matrices else roots**-2
+        else:
+            covariances = np.asarray(self.covariances_, dtype=float)
+        if covariances.shape != family.shape(k):
+            raise ValueError(f"covariances_ must have shape {family.shape(k)} for {family.name!r}; got {covariances.shape}.")
+        params = np.column_stack([self.weights_, np.reshape(self.means_, (k, -1)), family.flatten(covariances, k)])
+        return Mixture._from_packed(params, family, getattr(self, "feature_names_in_", None))
+
+    def _prepare(self, X: Any, sample_weight: Any = None) -> tuple[Mixture, Rows]:
+        mixture = self.mixture_
+        return mixture, mixture._rows(X, sample_weight, self.n_jobs, type(self).__name__)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and return each row's likeliest component."""
+        return self.fit(X, y, sample_weight).predict(X)
+
+    def predict(self, X: Any) -> Any:
+        """Each row's likeliest component."""
+        mixture, rows = self._prepare(X)
+        return rows.map(mixture._density.labels, mixture._density.cost, (), np.intp)
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each component given each row, as (n, k)."""
+        mixture, rows = self._prepare(X)
+        return rows.map(mixture._density.responsibilities, mixture._density.cost, (mixture.n_components,), rows.dtype)
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's log-density."""
+        mixture, rows = self._prepare(X)
+        return rows.map(mixture._density.logpdf, mixture._density.cost, (), rows.dtype)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-density of the rows."""
+        mixture, rows = self._prepare(X, sample_weight)
+        mass, log_likelihood, _ = mixture._density.totals(rows)
+        return log_likelihood / mass
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
+        """Independent rows and their components. `random_state` defaults to the estimator's."""
+        mixture = self.mixture_
+        if not isinstance(n_samples, Integral) or n_samples < 1:
+            raise ValueError(f"Invalid value for 'n_samples': {n_samples!r}. Ask for at least one row.")
+        return mixture.sample(n_samples, self.random_state if random_state is None else random_state)

@@ -1,0 +1,182 @@
+"""Maximum likelihood by EM, with scikit-learn's interface."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from gaussmix.em.fit import Result, fit_mixture
+from gaussmix.em.options import MAX_ITER, Options, check_choice, check_count, is_auto
+from gaussmix.em.selection import criteria
+from gaussmix.estimators.base import MixtureEstimator
+from gaussmix.estimators.starts import NAMED_STARTS, NamedStart
+from gaussmix.kernels.packed import with_layout
+from gaussmix.model.density import Density
+from gaussmix.model.mixture import make_rng
+from gaussmix.rows.base import Rows
+from gaussmix.rows.convert import as_rows, check_columns
+
+
+class GaussianMixture(MixtureEstimator):
+    """A Gaussian mixture fitted by maximum likelihood. It replaces `sklearn.mixture.GaussianMixture`.
+
+    Parameters
+    ----------
+    n_components : int, sequence of int, or "auto"
+        A sequence is chosen among by `criterion`. "auto" widens the range while the best is at its edge.
+    covariance_type : str, sequence of str, or "auto"
+        "full", "tied", "diag", "spherical", or one of mclust's codes such as "VEV" ("E" or "V" for one
+        column). "auto" chooses among all of mclust's.
+    criterion : "bic", "aic" or "icl"
+    init_params : "auto", "kmeans", "k-means++", "random" or "random_from_data"
+        "auto" searches for the best optimum. The others, or any `*_init`, give just that start.
+    solver : "auto" or "em"
+        "auto" is accelerated and still monotone. "em" takes textbook steps.
+    tol : "auto" or float
+        "auto" stops when the gain still to be had is negligible. A number bounds the change in the mean
+        log-likelihood, as in scikit-learn.
+    reg_covar : "auto" or float
+        "auto" is a floor that follows the data's units and leaves sound fits exact. A number is added to
+        every variance.
+    max_iter : int
+    n_init : int
+        The number of starts; with `init_params="auto"`, a multiplier on the search's starts.
+    weights_init, means_init, precisions_init : array-like or None
+        Shaped like `weights_`, `means_` and `covariances_`.
+    fixed : dict or None
+        Starting values to hold still, whole or per component: `{"means": [0], "weights": True}`. The third
+        key is "covariances".
+    random_state : int, numpy Generator, RandomState or None
+    warm_start : bool
+        Whether `fit` goes on from the last fit.
+    verbose, verbose_interval : int
+    n_jobs : int or None
+        Threads. None uses the cores that this process may use. Results do not depend on it.
+
+    Attributes
+    ----------
+    mixture_ : Mixture
+    weights_ : (k,)
+    means_ : (k, d)
+    covariances_, precisions_, precisions_cholesky_
+        (k,) for spherical families, (k, d) for diagonal ones, (d, d) for "tied" and "EEE", else (k, d, d).
+    n_components_, covariance_type_ : the chosen model.
+    log_likelihood_ : the total, of the returned model.
+    lower_bounds_ : the mean log-likelihood before each iteration; `lower_bound_` is the last.
+    converged_, n_iter_, n_features_in_, feature_names_in_
+    selection_ : a dict of equal-length columns, with one entry for each model that was tried.
+    """
+
+    def __init__(
+        self,
+        n_components: Any = 1,
+        *,
+        covariance_type: Any = "full",
+        criterion: str = "bic",
+        init_params: str = "auto",
+        solver: str = "auto",
+        tol: Any = "auto",
+        reg_covar: Any = "auto",
+        max_iter: int = MAX_ITER,
+        n_init: int = 1,
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        fixed: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.criterion = criterion
+        self.init_params = init_params
+        self.solver = solver
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.fixed = fixed
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to the rows of X. `sample_weight` holds frequencies."""
+        rows = as_rows(X, sample_weight, self.n_jobs)
+        result = self._solve(rows, self.warm_start and self.__sklearn_is_fitted__())
+        self._record(result, rows)
+        self._adopt(result.mixture, result.fit.family, rows.dtype, result.warnings)
+        return self
+
+    def _solve(self, rows: Rows, warm: bool) -> Result:
+        check_choice("init_params", self.init_params, ("auto", *NAMED_STARTS))
+        check_count("verbose", self.verbose, 0)
+        check_count("verbose_interval", self.verbose_interval, 1)
+        if not isinstance(self.warm_start, bool | np.bool_):
+            raise ValueError(f"warm_start must be True or False; got {self.warm_start!r}.")
+        settings = {name: value for name, value in vars(self).items() if name in Options.__dataclass_fields__}
+        if warm:
+            settings.update(self._warm_settings(rows))
+        elif self.init_params != "auto":
+            settings["starter"] = NamedStart(self.init_params, self.random_state)
+        # A named start must find the user's random state as scikit-learn would.
+        rng = make_rng(0 if "starter" in settings else self.random_state)
+        result = fit_mixture(rows, Options(**settings, progress=self._print_step if self.verbose else None), rng)
+        if self.verbose:
+            print(f"{'Converged' if result.fit.converged else 'Did not converge'} after {result.fit.n_steps} iterations.")
+        return result
+
+    def _warm_settings(self, rows: Rows) -> dict[str, Any]:
+        mixture, family = self.mixture_, self._family()
+        check_columns(rows, mixture.n_features, mixture.feature_names, type(self).__name__)
+        for name, fitted in ("n_components", mixture.n_components), ("covariance_type", family.name):
+            asked = getattr(self, name)
+            if np.isscalar(asked) and not is_auto(asked) and asked != fitted:
+                raise ValueError(f"The last fit has {name}={fitted!r}, so a warm start cannot change it to {asked!r}.")
+        params = with_layout(mixture._density.params, family.d, family.full)
+        warm = params, getattr(self, "lower_bound_", -np.inf)
+        return {"warm": warm, "n_components": mixture.n_components, "covariance_type": family.name}
+
+    def _print_step(self, stage: str, step: int, likelihood: float) -> None:
+        if step % self.verbose_interval == 0:
+            print(f"{stage}: iteration {step}" + (f", mean log-likelihood {likelihood:.6f}" if self.verbose > 1 else ""))
+
+    def _record(self, result: Result, rows: Rows) -> None:
+        fit = result.fit
+        self.log_likelihood_, self.converged_, self.n_iter_ = fit.log_likelihood, fit.converged, fit.n_steps
+        self.lower_bounds_ = (fit.trace[:-1] / rows.survey.mass).tolist()
+        self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -np.inf
+        self.selection_ = result.selection
+        self._n_fixed = fit.family.n_parameters(len(fit.params)) - result.mixture.fit_info["n_parameters"]
+        self._widened = fit.widened if is_auto(self.reg_covar) else None
+
+    def _n_parameters(self) -> int:
+        return self._family().n_parameters(len(self.means_)) - getattr(self, "_n_fixed", 0)
+
+    def _criteria(self, X: Any, sample_weight: Any) -> dict[str, float]:
+        mixture, rows = self._prepare(X, sample_weight)
+        mass, log_likelihood, doubt = mixture._density.totals(rows)
+        if mixture.fit_info.get("degenerate") and self._widened is not None:
+            log_likelihood = min(log_likelihood, Density(self._widened, mixture.n_features).totals(rows)[1])
+        return criteria(log_likelihood, doubt, self._n_parameters(), mass)
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion; lower is better. A degenerate fit gets no credit for its spikes."""
+        return self._criteria(X, sample_weight)["bic"]
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion; lower is better. A degenerate fit gets no credit for its spikes."""
+        return self._criteria(X, sample_weight)["aic"]
+
+    def icl(self, X: Any, sample_weight: Any = None) -> float:
+        """BIC plus a penalty for rows whose component is in doubt; lower is better."""
+        return self._criteria(X, sample_weight)["icl"]

@@ -1,0 +1,42 @@
+"""The closed-form part of the M-step: pooling, spheres, the ridge and the floor."""
+
+from gaussmix.kernels.jit import Array, kernel
+from gaussmix.kernels.linalg import add_scaled, copy, fill
+
+# Each of a family's volume, shape and orientation is one of these.
+IDENTITY, EQUAL, VARIABLE = range(3)
+
+
+@kernel
+def constrain(moments: Array, spans: Array, rules: Array, floor: Array, ridge: float, params: Array) -> None:
+    """The M-step of spherical, diagonal, tied and full models. For other families it prepares `decompose`.
+
+    `floor` has a bound for each column and, last, one for spheres. Full matrices get theirs when factorised.
+    """
+    d = len(floor) - 1
+    for m in range(len(spans)):
+        volume, shape, orientation = rules[spans[m, 0]]
+        model = params[spans[m, 1] : spans[m, 2]]
+        for c in range(len(model)):
+            copy(model[c], moments[spans[m, 1] + c])
+        if volume == EQUAL and shape != VARIABLE and orientation != VARIABLE:
+            pooled = model[0, 1 + d :]
+            for j in range(len(pooled)):
+                pooled[j] *= model[0, 0]
+            for c in range(1, len(model)):
+                add_scaled(pooled, model[c, 0], model[c, 1 + d :], len(pooled))
+            for c in range(1, len(model)):
+                copy(model[c, 1 + d :], pooled)
+        for c in range(len(model)):
+            spread = model[c, 1 + d :]
+            if shape == IDENTITY:
+                size = 0.0
+                for j in range(d):
+                    size += spread[j]
+                fill(spread, max(size / d + ridge, floor[d]))
+            elif orientation == IDENTITY:
+                for j in range(d):
+                    spread[j] = max(spread[j] + ridge, floor[j])
+            else:
+                for j in range(d):
+                    spread[j * (d + 1)] += ridge

@@ -1,0 +1,225 @@
+"""The passes for rows with missing values.
+
+Any row may have its own pattern, so vector lanes run over components here. With precision matrix P and
+missing columns m, a row's gaps have covariance P[m, m]⁻¹, which costs little when few values are missing.
+"""
+
+import math
+
+import numpy as np
+
+from gaussmix.kernels.jit import Array, helper, kernel
+from gaussmix.kernels.linalg import LOG_2PI, copy
+from gaussmix.kernels.scores import score
+from gaussmix.kernels.simd import EXP_UNDERFLOW, NARROW, Vec, exp, greater_bits, if_greater, log, store, total
+from gaussmix.kernels.simd import full_narrow as full
+from gaussmix.kernels.simd import load_narrow as load
+from gaussmix.kernels.sums import NEGLIGIBLE, NO_WEIGHTS, accumulate
+from gaussmix.kernels.tiles import FARTHEST
+
+
+def gap_table(factors: Array, d: int) -> Array:
+    """What rows with gaps need beyond the factors.
+
+    For full covariances: the factors and then the precisions, transposed. Diagonal ones need no solving, so
+    the ordinary kernels take their gaps, given each column's share of the density's constant.
+    """
+    if factors.shape[1] == 1 + 2 * d:
+        return 2 * np.log(factors[:, 1 + d :]) - LOG_2PI
+    factors = np.concatenate([factors, *[factors[-1:]] * (NARROW - 1)])
+    inverse = factors[:, 1 + d :].reshape(-1, d, d)
+    return np.ascontiguousarray(np.concatenate([factors, (inverse.mT @ inverse).reshape(-1, d * d)], axis=1).T)
+
+
+def _scratch(d: int, k: int) -> tuple[Array, Array]:
+    """Lines for the log-densities, the completed row, and the gaps' covariance; and the column lists."""
+    return np.zeros((1 + d + d * d, k + NARROW)), np.empty(d, np.intp)
+
+
+@helper
+def _list_columns(row: Array, columns: Array) -> int:
+    """List the missing columns from the front and the observed ones from the back. Returns how many are missing."""
+    missing, last = 0, len(row) - 1
+    for j in range(len(row)):
+        columns[missing] = columns[last] = j
+        absent = row[j] != row[j]
+        missing += absent
+        last -= not absent
+    return missing
+
+
+@helper
+def _complete(row: Array, columns: Array, m: int, table: Array, at: int, work: Array, lane: int) -> Vec:
+    """For NARROW components: the row less its mean with gaps at their expectations, and their covariance.
+
+    Returns the squared distance, with the terms that make the density that of the observed columns.
+    """
+    d = len(row)
+    inverse, precision, centred, spread = table[1 + d :], table[1 + d + d * d :], work[1:], work[1 + d :]
+    for j in columns[m:]:
+        store(centred, j, lane, row[j] - load(table, 1 + j, at))
+    for a in range(m):
+        for b in range(m):
+            store(spread, a * m + b, lane, load(precision, columns[a] * d + columns[b], at))
+        pull = full(0.0)
+        for j in columns[m:]:
+            pull -= load(precision, columns[a] * d + j, at) * load(centred, j, lane)
+        store(centred, columns[a], lane, pull)
+    distance = full(-m * LOG_2PI)
+    for a in range(m):  # Gauss-Jordan, in place, solving for the gaps as it goes.
+        pivot = load(spread, a * m + a, lane)
+        pivot = if_greater(pivot, 1e-300, pivot, 1e-300)
+        distance += log(pivot)
+        reciprocal = 1.0 / pivot
+        store(spread, a * m + a, lane, full(1.0))
+        for b in range(a * m, a * m + m):
+            store(spread, b, lane, load(spread, b, lane) * reciprocal)
+        solved = load(centred, columns[a], lane) * reciprocal
+        store(centred, columns[a], lane, solved)
+        for other in range(m):
+            if other != a:
+                scale = load(spread, other * m + a, lane)
+                store(spread, other * m + a, lane, full(0.0))
+                for b in range(m):
+                    change = scale * load(spread, a * m + b, lane)
+                    store(spread, other * m + b, lane, load(spread, other * m + b, lane) - change)
+                store(centred, columns[other], lane, load(centred, columns[other], lane) - scale * solved)
+    for a in range(d):
+        z = full(0.0)
+        for j in range(a + 1):
+            z += load(inverse, a * d + j, at) * load(centred, j, lane)
+        distance += z * z
+    return distance
+
+
+@helper
+def _weigh(
+    row: Array, columns: Array, m: int, table: Array, start: int, k: int, cutoff: float, work: Array
+) -> tuple[float, float]:
+    """Leave the row's relative densities in the first line of `work`. Returns their log-scale and their sum."""
+    for lane in range(0, k, NARROW):
+        at = start + lane
+        distance = _complete(row, columns, m, table, at, work, lane)
+        store(work, 0, lane, load(table, 0, at) - 0.5 * if_greater(full(FARTHEST), distance, distance, FARTHEST))
+    peak = -math.inf
+    for c in range(k):
+        peak = max(peak, work[0, c])
+    if k % NARROW:
+        store(work, 0, k, full(-math.inf))
+    mass = full(0.0)
+    for lane in range(0, k, NARROW):
+        term = exp(load(work, 0, lane) - peak, cutoff)
+        store(work, 0, lane, term)
+        mass += term
+    return peak, total(mass)
+
+
+@helper
+def _add_row(
+    row: Array, columns: Array, m: int, table: Array, start: int, k: int, scale: float, work: Array, sums: Array
+) -> None:
+    d = len(row)
+    for lane in range(0, k, NARROW):
+        at, share = start + lane, load(work, 0, lane) * scale
+        if not greater_bits(share, 0.0):
+            continue
+        store(sums, 0, at, load(sums, 0, at) + share)
+        for a in range(d):
+            weighted = share * load(work, 1 + a, lane)
+            store(sums, 1 + a, at, load(sums, 1 + a, at) + weighted)
+            line = 1 + d + a * d
+            for b in range(a + 1):
+                store(sums, line + b, at, load(sums, line + b, at) + weighted * load(work, 1 + b, lane))
+        for a in range(m):
+            for b in range(a + 1):
+                line = 1 + d + columns[a] * d + columns[b]
+                store(sums, line, at, load(sums, line, at) + share * load(work, 1 + d + a * m + b, lane))
+
+
+@kernel
+def _accumulate_partial(
+    block: Array,
+    weights: Array,
+    table: Array,
+    spans: Array,
+    work: Array,
+    columns: Array,
+    whole: Array,
+    whole_weights: Array,
+    sums: Array,
+    likelihoods: Array,
+) -> int:
+    """Add up the partly observed rows, and copy out the whole ones. Returns how many are whole."""
+    n_whole = 0
+    for i in range(len(block)):
+        row, weight = block[i], weights[i] if len(weights) else 1.0
+        m = _list_columns(row, columns)
+        if m == 0:
+            copy(whole[n_whole], row)
+            whole_weights[n_whole] = weight
+            n_whole += 1
+        for s in range(len(spans) if 0 < m < len(row) else 0):
+            start, k = spans[s, 1], spans[s, 2] - spans[s, 1]
+            peak, mass = _weigh(row, columns, m, table, start, k, NEGLIGIBLE, work)
+            doubt = math.log(mass) if mass > 1 else 0.0
+            likelihoods[spans[s, 0], 0] += weight * (peak + doubt)
+            likelihoods[spans[s, 0], 1] += weight * doubt
+            _add_row(row, columns, m, table, start, k, weight / mass, work, sums)
+    return n_whole
+
+
+def accumulate_with_gaps(
+    block: Array, weights: Array | None, factors: Array, table: Array, spans: Array, shared: Array, most_components: int
+) -> tuple[Array, Array]:
+    """As `accumulate`, with each gap at its conditional moments. Rows with nothing observed add nothing."""
+    if factors.shape[1] == 1 + 2 * block.shape[1]:
+        return accumulate(block, weights, factors, spans, shared, most_components, table)
+    sums, likelihoods = np.zeros((factors.shape[1], table.shape[1])), np.zeros((len(shared), 2))
+    whole, whole_weights = np.empty(block.shape), np.empty(len(block))
+    scratch = _scratch(block.shape[1], most_components)
+    weights = NO_WEIGHTS if weights is None else weights
+    n = _accumulate_partial(block, weights, table, spans, *scratch, whole, whole_weights, sums, likelihoods)
+    whole.flags.writeable = whole_weights.flags.writeable = False
+    whole_sums, whole_likelihoods = accumulate(whole[:n], whole_weights[:n], factors, spans, shared, most_components)
+    return whole_sums + sums[:, : len(factors)].T, whole_likelihoods + likelihoods
+
+
+@kernel
+def _score_partial(
+    block: Array, table: Array, k: int, work: Array, columns: Array, best: Array, responsibilities: Array, filled: Array
+) -> None:
+    d = block.shape[1]
+    for i in range(len(block)):
+        m = _list_columns(block[i], columns)
+        if m == 0:
+            continue
+        peak, mass = _weigh(block[i], columns, m, table, 0, k, EXP_UNDERFLOW, work)
+        label = 0
+        for c in range(k):
+            if work[0, c] > work[0, label]:
+                label = c
+            if len(responsibilities):
+                responsibilities[i, c] = work[0, c] / mass
+        best[0, i], best[1, i], best[2, i] = peak + math.log(mass) if m < d else 0.0, label, 1 / mass
+        for j in columns[: m if len(filled) else 0]:
+            filled[i, j] = 0.0
+            for c in range(k):
+                filled[i, j] += work[0, c] / mass * (table[1 + j, c] + work[1 + j, c])
+
+
+def score_with_gaps(
+    block: Array, factors: Array, table: Array, shared: bool, responsibilities: Array | None, filled: Array | None
+) -> Array:
+    """As `score`, over each row's observed columns. Sets the gaps in `filled`, if given, to their expectations."""
+    k, d = len(factors), block.shape[1]
+    if factors.shape[1] > 1 + 2 * d:
+        best = score(block, factors, shared, responsibilities)
+        outputs = (np.empty((0, 0)) if output is None else output for output in (responsibilities, filled))
+        _score_partial(block, table, k, *_scratch(d, k), best, *outputs)
+        return best
+    if filled is None:
+        return score(block, factors, shared, responsibilities, table)
+    responsibilities = np.empty((len(block), k))
+    best = score(block, factors, shared, responsibilities, table)
+    np.copyto(filled, responsibilities @ factors[:, 1 : 1 + d], where=np.isnan(block))
+    return best

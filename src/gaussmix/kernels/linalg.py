@@ -1,0 +1,102 @@
+"""Small dense algebra on flat row-major matrices, where a LAPACK call would cost more than the work."""
+
+import math
+
+from gaussmix.kernels.jit import Array, helper, kernel
+from gaussmix.kernels.packed import diagonal_step
+
+LOG_2PI = math.log(2 * math.pi)
+# A conditional variance below this share of the column's variance is mostly rounding error.
+RELATIVE_FLOOR = 1e-11
+
+
+@helper
+def dot(a: Array, b: Array, n: int) -> float:
+    result = 0.0
+    for i in range(n):
+        result += a[i] * b[i]
+    return result
+
+
+@helper
+def add_scaled(target: Array, scale: float, source: Array, n: int) -> None:
+    for i in range(n):
+        target[i] += scale * source[i]
+
+
+@helper
+def copy(target: Array, source: Array) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@helper
+def fill(target: Array, value: float) -> None:
+    for i in range(len(target)):
+        target[i] = value
+
+
+@helper
+def cholesky(covariance: Array, floor: Array, lower: Array) -> float:
+    """Factorise a covariance in either layout, and return its log-determinant (NaN if it is singular).
+
+    A column whose variance, given the columns before it, is below a positive `floor` is raised to it in
+    `covariance`. The diagonal of `lower` holds reciprocals.
+    """
+    d = len(floor)
+    step = diagonal_step(1 + d + len(covariance), d)
+    log_determinant = 0.0
+    for i in range(d):
+        pivot = covariance[i * step]
+        least = floor[i]
+        if step > 1:
+            row = lower[i * d :]
+            for j in range(i):
+                row[j] = (covariance[i * d + j] - dot(row, lower[j * d :], j)) * lower[j * step]
+            if least > 0:
+                least = max(least, RELATIVE_FLOOR * pivot)
+            pivot -= dot(row, row, i)
+        if pivot < least:
+            covariance[i * step] += least - pivot
+            pivot = least
+        if not pivot > 0:
+            return math.nan
+        lower[i * step] = 1 / math.sqrt(pivot)
+        log_determinant += math.log(pivot)
+    return log_determinant
+
+
+@helper
+def invert_lower(lower: Array, d: int) -> None:
+    """Turn a full factor from `cholesky` into its inverse, in place."""
+    for i in range(d):
+        row = lower[i * d :]
+        for j in range(i):
+            scale = -row[j] * row[i]
+            row[j] = 0.0
+            add_scaled(row, scale, lower[j * d :], j + 1)
+
+
+@kernel
+def factorise(params: Array, spans: Array, shared: Array, floor: Array, factors: Array) -> bool:
+    """Fill `factors` with [log of the density's peak times the weight, mean, inverse Cholesky factor].
+
+    Row m of `spans` is (index, first component, end) of a model, and `shared[index]` says that its
+    components have one covariance. Returns whether every covariance is positive definite.
+    """
+    d = len(floor)
+    log_determinant = 0.0
+    for m in range(len(spans)):
+        for c in range(spans[m, 1], spans[m, 2]):
+            if shared[spans[m, 0]] and c > spans[m, 1]:
+                copy(params[c, 1 + d :], params[c - 1, 1 + d :])
+                copy(factors[c], factors[c - 1])
+            else:
+                log_determinant = cholesky(params[c, 1 + d :], floor, factors[c, 1 + d :])
+                if not abs(log_determinant) < math.inf:
+                    return False
+                if diagonal_step(params.shape[1], d) > 1:
+                    invert_lower(factors[c, 1 + d :], d)
+            factors[c, 0] = math.log(params[c, 0]) - 0.5 * (d * LOG_2PI + log_determinant)
+            copy(factors[c, 1 : 1 + d], params[c, 1 : 1 + d])
+    return True

@@ -1,0 +1,165 @@
+"""Hard partitions of rows, for starts and splits: greedy k-means++ and the moments of labelled groups."""
+
+import math
+
+import numpy as np
+
+from gaussmix.kernels.jit import Array, helper, kernel
+from gaussmix.kernels.linalg import add_scaled, copy, dot, fill
+from gaussmix.kernels.simd import WIDE, full, if_greater, load, store, total
+from gaussmix.kernels.tiles import plain_distance
+
+_WEIGHT, _NEAREST, _LABEL, _N_LINES = range(4)
+
+
+@helper
+def _draw(lines: Array, n: int, mass: float, uniform: float, by_distance: bool) -> int:
+    """A row drawn in proportion to its weight, times its squared distance to the centres so far."""
+    left = uniform * mass
+    for start in range(0, n, WIDE):
+        odds = load(lines, _WEIGHT, start) * (load(lines, _NEAREST, start) if by_distance else full(1.0))
+        if total(odds) > left:
+            for i in range(start, min(start + WIDE, n)):
+                left -= lines[_WEIGHT, i] * (lines[_NEAREST, i] if by_distance else 1.0)
+                if left < 0:
+                    return i
+        else:
+            left -= total(odds)
+    return int(uniform * n)
+
+
+@helper
+def _try_centre(points: Array, n: int, centre: Array, label: int, lines: Array) -> float:
+    """The weighted sum of squared distances with one more centre, which is kept unless `label` is negative."""
+    cost = full(0.0)
+    for i in range(0, n, WIDE):
+        distance, nearest = plain_distance(points, i, centre), load(lines, _NEAREST, i)
+        least = if_greater(nearest, distance, distance, nearest)
+        cost += least * load(lines, _WEIGHT, i)
+        if label >= 0:
+            store(lines, _LABEL, i, if_greater(nearest, distance, label, load(lines, _LABEL, i)))
+            store(lines, _NEAREST, i, least)
+    return total(cost)
+
+
+@kernel
+def _kmeans(
+    values: Array,
+    weights: Array,
+    order: Array,
+    bounds: Array,
+    metrics: Array,
+    uniforms: Array,
+    most_steps: int,
+    scaled: Array,
+    points: Array,
+    lines: Array,
+    centres: Array,
+    labels: Array,
+) -> None:
+    d, k = values.shape[1], uniforms.shape[1]
+    for group in range(len(bounds) - 1):
+        members, metric = order[bounds[group] : bounds[group + 1]], metrics[group % len(metrics)]
+        n, mass = len(members), 0.0
+        if n == 0:
+            continue
+        fill(lines[_WEIGHT, n : n + WIDE], 0.0)
+        for i in range(n):
+            row = scaled[i]
+            copy(row, values[members[i]])
+            add_scaled(row, -1.0, values[members[0]], d)
+            for a in range(d - 1, -1, -1):
+                points[a, i] = row[a] = row[a] * metric[a] if len(metric) == d else dot(row, metric[a * d :], a + 1)
+            lines[_WEIGHT, i] = weights[members[i]]
+            mass += weights[members[i]]
+        fill(lines[_NEAREST, : n + WIDE], math.inf)
+        cost = mass
+        for c in range(k):
+            best, least = 0, math.inf
+            for trial in range(uniforms.shape[2] if c else 1):
+                seed = _draw(lines, n, cost, uniforms[group, c, trial], c > 0)
+                trial_cost = _try_centre(points, n, scaled[seed], -1, lines)
+                if trial_cost < least:
+                    best, least = seed, trial_cost
+            cost = _try_centre(points, n, scaled[best], c, lines)
+        for _ in range(most_steps):
+            for c in range(k):
+                fill(centres[c], 0.0)
+            for i in range(n):
+                centre = centres[int(lines[_LABEL, i])]
+                add_scaled(centre, lines[_WEIGHT, i], scaled[i], d)
+                centre[d] += lines[_WEIGHT, i]
+            fill(lines[_NEAREST, : n + WIDE], math.inf)
+            previous = cost
+            for c in range(k):
+                if centres[c, d] > 0:
+                    for a in range(d):
+                        centres[c, a] /= centres[c, d]
+                    cost = _try_centre(points, n, centres[c, :d], c, lines)
+            if cost > 0.997 * previous:
+                break
+        for i in range(n):
+            labels[members[i]] = group * k + int(lines[_LABEL, i])
+
+
+def kmeans(
+    values: Array,
+    weights: Array,
+    k: int,
+    metrics: Array,
+    rng: np.random.Generator,
+    groups: Array | None = None,
+    n_groups: int = 1,
+    trials: int | None = None,
+    most_steps: int = 10,
+) -> Array:
+    """Cut each group of rows into k parts, labelled from group × k on.
+
+    `metrics` has one row for all groups or one for each: d scales, or a flat lower-triangular whitening.
+    """
+    n, d = values.shape
+    if groups is None:
+        order, bounds = np.arange(n), np.array([0, n])
+    else:
+        order = np.argsort(groups, kind="stable")
+        bounds = np.searchsorted(groups[order], np.arange(n_groups + 1))
+    uniforms = rng.random((n_groups, k, trials or 2 + int(math.log(k))))
+    labels = np.empty(n, np.intp)
+    scratch = np.empty((n, d)), np.zeros((d, n + WIDE)), np.zeros((_N_LINES, n + WIDE)), np.empty((k, d + 1))
+    _kmeans(values, weights, order, bounds, np.ascontiguousarray(metrics), uniforms, most_steps, *scratch, labels)
+    return labels
+
+
+@kernel
+def _group_moments(values: Array, weights: Array, labels: Array, centred: Array, moments: Array) -> None:
+    d, mass = values.shape[1], 0.0
+    for i in range(len(values)):
+        # A running mean is exact for equal values, at any offset.
+        row = moments[labels[i]]
+        row[0] += weights[i]
+        mass += weights[i]
+        share = weights[i] / row[0]
+        for a in range(d):
+            centred[a] = values[i, a] - row[1 + a]
+        add_scaled(row[1:], share, centred, d)
+        spread, weight = row[1 + d :], weights[i] * (1 - share)
+        for a in range(d):
+            if len(spread) == d:
+                spread[a] += weight * centred[a] * centred[a]
+            else:
+                add_scaled(spread[a * d :], weight * centred[a], centred, a + 1)
+    for c in range(len(moments)):
+        spread = moments[c, 1 + d :]
+        for j in range(len(spread) if moments[c, 0] > 0 else 0):
+            spread[j] /= moments[c, 0]
+        for a in range(d if len(spread) > d else 0):
+            for b in range(a):
+                spread[b * d + a] = spread[a * d + b]
+        moments[c, 0] /= mass
+
+
+def group_moments(values: Array, weights: Array, labels: Array, k: int, width: int) -> Array:
+    """Packed moments of k labelled groups of rows with positive weights. An empty group is all zeros."""
+    moments = np.zeros((k, width))
+    _group_moments(values, weights, labels, np.empty(values.shape[1]), moments)
+    return moments

@@ -1,0 +1,1 @@
+"""The mixture distribution, its covariance families and its file."""

@@ -1,0 +1,272 @@
+"""The Gaussian mixture distribution."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gaussmix.kernels.packed import pack, unpack
+from gaussmix.model.density import Density
+from gaussmix.model.families import Family
+from gaussmix.model.files import PathLike, reading_document, write_document
+from gaussmix.rows.base import Array, Rows
+from gaussmix.rows.convert import as_rows, check_columns
+
+FORMAT_VERSION = 1
+
+
+def make_rng(random_state: Any) -> np.random.Generator:
+    """A generator from None, a seed, a Generator or a RandomState. The last two are advanced."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**32, size=4, dtype=np.uint32))
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_state must be None, an integer of at least 0, or a NumPy generator; got {random_state!r}."
+        ) from None
+
+
+def frozen(name: str, values: ArrayLike) -> Array:
+    """A private, finite, read-only copy."""
+    try:
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        raise ValueError(f"The {name} must be a rectangular array of numbers.") from None
+    if not np.isfinite(array).all():
+        raise ValueError(f"The {name} must be finite.")
+    array.flags.writeable = False
+    return array
+
+
+def checked_names(names: Sequence[str] | None, d: int) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    if isinstance(names, str) or not all(isinstance(name, str) for name in names) or not len(set(names)) == len(names) == d:
+        raise ValueError(f"feature_names must be {d} different strings; got {names!r}.")
+    return tuple(map(str, names))
+
+
+class Mixture:
+    """A mixture of k Gaussians in d columns. It is immutable.
+
+    Parameters
+    ----------
+    weights : (k,), summing to 1.
+    means : (k, d), or (k,) for one column.
+    covariances : variances, not standard deviations: (k,) spherical, (k, d) diagonal, or (k, d, d).
+    feature_names : the columns' names, which tables are then checked against.
+    """
+
+    def __init__(
+        self, weights: ArrayLike, means: ArrayLike, covariances: ArrayLike, feature_names: Sequence[str] | None = None
+    ) -> None:
+        self._weights, self._means = frozen("weights", weights), frozen("means", means)
+        self._covariances = spread = frozen("covariances", covariances)
+        if self._weights.ndim != 1 or not self._weights.size:
+            raise ValueError(f"The weights must have shape (k,); got {self._weights.shape}.")
+        if self._weights.min() < 0 or abs(self._weights.sum() - 1) > 1e-6:
+            raise ValueError(f"The weights must be at least 0 and sum to 1; they sum to {self._weights.sum():.9g}.")
+        k = len(self._weights)
+        if self._means.ndim not in (1, 2) or len(self._means) != k or not self._means.size:
+            raise ValueError(f"With {k} weights the means must have shape ({k},) or ({k}, d); got {self._means.shape}.")
+        self._means = self._means.reshape(k, -1)
+        d = self._means.shape[1]
+        if spread.shape not in ((k,), (k, d), (k, d, d)):
+            raise ValueError(f"The covariances must have shape {(k,)}, {(k, d)} or {(k, d, d)}; got {spread.shape}.")
+        if not (self.variances > 0).all():
+            raise ValueError("The covariances must be positive definite, but a variance is not positive.")
+        if spread.ndim == 3:
+            deviations = np.sqrt(self.variances)
+            if (np.abs(spread - spread.mT) > 1e-6 * deviations[:, :, None] * deviations[:, None]).any():
+                raise ValueError("The covariances must be symmetric.")
+        self._names = checked_names(feature_names, d)
+        self._fit: dict[str, Any] = {}
+        self._density = Density(pack(self._weights, self._means, spread if spread.ndim == 3 else self.variances), d)
+
+    @classmethod
+    def _from_packed(
+        cls, params: Array, family: Family, names: Sequence[str] | None, fit: Mapping[str, Any] | None = None
+    ) -> Mixture:
+        weights, means, covariances = unpack(params, family.d)
+        mixture = cls(weights, means, family.present(covariances), names)
+        mixture._fit = dict(fit or {})
+        return mixture
+
+    @property
+    def weights(self) -> Array:
+        return self._weights
+
+    @property
+    def means(self) -> Array:
+        return self._means
+
+    @property
+    def covariances(self) -> Array:
+        return self._covariances
+
+    @property
+    def variances(self) -> Array:
+        """Each component's variance in each column, as (k, d) whatever the covariances' shape."""
+        if self._covariances.ndim == 3:
+            return np.diagonal(self._covariances, axis1=1, axis2=2)
+        return np.broadcast_to(self._covariances.reshape(self.n_components, -1), self._means.shape)
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self._names
+
+    @property
+    def n_components(self) -> int:
+        return self._means.shape[0]
+
+    @property
+    def n_features(self) -> int:
+        return self._means.shape[1]
+
+    @property
+    def fit_info(self) -> dict[str, Any]:
+        """How it was fitted: the model file's "fit" entry. Empty for a mixture made by hand."""
+        return copy.deepcopy(self._fit)
+
+    def _matrices(self) -> Array:
+        return self._covariances if self._covariances.ndim == 3 else self.variances[:, :, None] * np.eye(self.n_features)
+
+    def _rows(self, X: Any, sample_weight: Any = None, n_jobs: int | None = None, owner: str = "Mixture") -> Rows:
+        rows = as_rows(X, sample_weight, n_jobs)
+        check_columns(rows, self.n_features, self._names, owner)
+        return rows
+
+    def logpdf(self, X: Any) -> Any:
+        """The log-density of each row, over the columns that it has. A scalar gives a scalar."""
+        result = self._rows(X).map(self._density.logpdf, self._density.cost, (), np.float64)
+        return result[0] if isinstance(X, int | float | np.number) else result
+
+    def pdf(self, X: Any) -> Any:
+        return np.exp(self.logpdf(X))
+
+    def responsibilities(self, X: Any) -> Any:
+        """The probability of each component given each row, as (n, k)."""
+        return self._rows(X).map(self._density.responsibilities, self._density.cost, (self.n_components,), np.float64)
+
+    def impute(self, X: Any) -> Any:
+        """The rows as an (n, d) array, with each NaN at its mean given the rest of its row."""
+        return self._rows(X).map(self._density.impute, self._density.cost, (self.n_features,), np.float64)
+
+    @cached_property
+    def _roots(self) -> Array:
+        return np.linalg.cholesky(self._covariances).mT
+
+    def sample(self, n: int, random_state: Any = None) -> tuple[Array, Array]:
+        """n independent rows, as (n, d), and the component that each came from."""
+        if not isinstance(n, Integral) or n < 0:
+            raise ValueError(f"The number of rows to sample must be an integer of at least 0; got {n!r}.")
+        rng, k = make_rng(random_state), self.n_components
+        labels = np.repeat(np.arange(k), rng.multinomial(n, self._weights / self._weights.sum()))
+        X = np.empty((n, self.n_features))
+        if n <= 2**16:
+            rng.shuffle(labels)
+        else:  # Shuffling bytes misses the cache less.
+            labels = rng.permutation(labels.astype(np.min_scalar_type(k))).astype(np.intp)
+        length = max(256 * k, 2**17 // self.n_features)
+        for start in range(0, n, length):
+            chosen, part = labels[start : start + length], X[start : start + length]
+            rng.standard_normal(out=part)
+            if self._covariances.ndim == 3:
+                order = np.argsort(chosen.astype(np.min_scalar_type(k)), kind="stable")
+                ends, drawn = np.cumsum(np.bincount(chosen, minlength=k)).tolist(), np.empty_like(part)
+                for root, low, high in zip(self._roots, [0, *ends], ends, strict=False):
+                    np.matmul(part[low:high], root, out=drawn[low:high])
+                place = np.empty_like(order)
+                place[order] = np.arange(len(order))
+                np.take(drawn, place, axis=0, out=part)
+            else:
+                part *= np.sqrt(self.variances).take(chosen, axis=0)
+            part += self._means.take(chosen, axis=0)
+        return X, labels
+
+    def _document(self) -> dict[str, Any]:
+        return {
+            "format": "gaussmix.mixture",
+            "version": FORMAT_VERSION,
+            "feature_names": self._names,
+            "weights": self._weights.tolist(),
+            "means": self._means.tolist(),
+            "covariances": self._covariances.tolist(),
+            **({"fit": self._fit} if self._fit else {}),
+        }
+
+    def save(self, path: PathLike) -> None:
+        """Write JSON that reads back exactly. If the write fails, an earlier file is left whole."""
+        write_document(path, self._document())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Mixture:
+        with reading_document(path, "mixture", FORMAT_VERSION) as document:
+            mixture = cls(document["weights"], document["means"], document["covariances"], document.get("feature_names"))
+            mixture._fit = dict(document.get("fit") or {})
+        return mixture
+
+    @classmethod
+    def from_sklearn(cls, model: Any) -> Mixture:
+        """The distribution of a fitted scikit-learn GaussianMixture."""
+        if not hasattr(model, "means_"):
+            raise ValueError(f"This {type(model).__name__} is not a fitted Gaussian mixture. Fit it first.")
+        covariances = np.asarray(model.covariances_)
+        if getattr(model, "covariance_type_", model.covariance_type) in ("tied", "EEE"):
+            covariances = np.broadcast_to(covariances, (len(model.means_), *covariances.shape))
+        return cls(model.weights_, model.means_, covariances, getattr(model, "feature_names_in_", None))
+
+    def _sklearn_attributes(self, family: Family) -> dict[str, Any]:
+        k, d = self._means.shape
+        roots = unpack(self._density.factors, d)[2]
+        if family.has_matrices:
+            roots = roots.reshape(k, d, d).mT
+            precisions = roots @ roots.mT
+        else:
+            roots = family.present(roots)
+            precisions = roots**2
+        spreads = {"covariances_": self._covariances, "precisions_": precisions, "precisions_cholesky_": roots}
+        tied = family.has_matrices and len(family.shape(k)) == 2
+        return {
+            "weights_": self._weights.copy(),
+            "means_": self._means.copy(),
+            **{name: (value[0] if tied else value).copy() for name, value in spreads.items()},
+        }
+
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn GaussianMixture with this distribution."""
+        from sklearn.mixture import GaussianMixture
+
+        name = ("spherical", "diag", "full")[self._covariances.ndim - 1]
+        if name == "full" and (self._density.shared or self._fit.get("covariance_type") in ("tied", "EEE")):
+            name = "tied"
+        model = GaussianMixture(self.n_components, covariance_type=name)
+        vars(model).update(self._sklearn_attributes(Family(name, self.n_features)), n_features_in_=self.n_features)
+        if self._names is not None:
+            model.feature_names_in_ = np.array(self._names, dtype=object)
+        return model
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Mixture)
+            and self._names == other._names
+            and self._means.shape == other._means.shape
+            and np.array_equal(self._density.params, other._density.params)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self._names, (self._density.params + 0.0).tobytes()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mixture, (self._weights, self._means, self._covariances, self._names), {"_fit": self._fit}
+
+    def __repr__(self) -> str:
+        kind = ("spherical", "diagonal", "full")[self._covariances.ndim - 1]
+        return f"<Mixture of {self.n_components} {kind} Gaussians in {list(self._names or []) or f'{self.n_features}-D'}>"

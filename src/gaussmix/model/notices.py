@@ -1,0 +1,33 @@
+"""The warnings and errors that fits raise."""
+
+
+class DegenerateFitWarning(UserWarning):
+    """A component rests on too few rows, or on one value of a rounded column."""
+
+
+class RangeEdgeWarning(UserWarning):
+    """The chosen number of components is at the edge of the range that was tried."""
+
+
+class CoverageWarning(UserWarning):
+    """The data lies where the model or the sketch does not describe it."""
+
+
+class NotConverged(UserWarning):
+    """The estimators raise this as scikit-learn's ConvergenceWarning."""
+
+
+class TooLargeError(MemoryError, ValueError):
+    """The request cannot fit in memory."""
+
+
+def require_memory(n_bytes: float, task: str, cure: str) -> None:
+    if n_bytes < 2**28:
+        return
+    import psutil
+
+    if n_bytes > (limit := psutil.virtual_memory().available):
+        raise TooLargeError(
+            f"{task} needs about {n_bytes / 1e9:,.1f} GB of memory, and the limit here is the "
+            f"{limit / 1e9:,.1f} GB that is available. {cure}."
+        )

@@ -1,0 +1,1 @@
+"""The kernel method of moments."""

@@ -1,0 +1,171 @@
+"""What every source of rows offers: blocks to reduce or map, a survey, and a pilot sample."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Summary = tuple[Any, ...]  # Its fields add: numbers, arrays, or lists, which join.
+
+LARGEST = 1e150  # Beyond this a square overflows.
+
+
+class Block(NamedTuple):
+    values: Array  # float64, C order, read-only
+    weights: Array | None
+    start: int  # the number of its first row
+    has_gaps: bool
+
+
+def add(a: Summary | None, b: Summary) -> Summary:
+    return b if a is None else tuple(x + y for x, y in zip(a, b, strict=True))
+
+
+def column_label(names: Sequence[str] | None, column: int) -> str:
+    return f"column {names[column]!r}" if names else f"column {column}"
+
+
+def read_only(values: Any) -> Array:
+    """The one array type that kernels are compiled for."""
+    view = np.require(values, np.float64, "CAE").view()
+    view.flags.writeable = False
+    return view
+
+
+def make_block(values: Any, weights: Any, start: int, names: Sequence[str] | None, has_gaps: bool | None = None) -> Block:
+    """Normalise some rows and, unless a survey has said whether they may have gaps, check them."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.float64).filled(np.nan)
+    values = read_only(values)
+    weights = None if weights is None else read_only(weights)
+    if has_gaps is not None or not values.size:
+        return Block(values, weights, start, bool(has_gaps))
+    if weights is not None and not (weights.min() >= 0 and weights.max() < np.inf):
+        row = np.flatnonzero(~(weights >= 0) | np.isinf(weights))[0]
+        raise ValueError(f"Weights must be finite and not negative, but row {start + row} has weight {weights[row]}.")
+    has_gaps = not np.isfinite(values).all()
+    if has_gaps and (infinite := np.isinf(values)).any():
+        row, column = np.argwhere(infinite)[0]
+        raise ValueError(
+            f"The data contains infinity, first in row {start + row}, {column_label(names, column)}. "
+            "Remove such rows, or mark the values as missing with NaN."
+        )
+    return Block(values, weights, start, has_gaps)
+
+
+@dataclass(frozen=True)
+class Survey:
+    mass: float  # the total weight of the rows that count
+    n_used: int  # rows with a positive weight and something observed
+    n_blank: int  # rows with nothing observed
+    n_partial: int  # rows with some columns missing
+    masses: list[tuple[int, float]]  # each block's first row and weight
+
+
+def counted_weights(block: Block) -> Array:
+    """Each row's weight, with 0 for a row that has nothing observed."""
+    weights = np.ones(len(block.values)) if block.weights is None else block.weights
+    return weights * ~np.isnan(block.values).all(axis=1) if block.has_gaps else weights
+
+
+def _survey_block(block: Block) -> Summary:
+    n, d = block.values.shape
+    if block.weights is None and not block.has_gaps:
+        return n, 0, 0, np.full(d, n), [(block.start, float(n))]
+    weights, gaps = counted_weights(block), np.isnan(block.values)
+    missing = gaps.sum(axis=1)
+    blank = np.count_nonzero(missing == d)
+    observed = (~gaps[weights > 0]).sum(axis=0)
+    partial = np.count_nonzero(missing) - blank
+    return np.count_nonzero(weights), blank, partial, observed, [(block.start, float(weights.sum()))]
+
+
+def _pick_by_mass(positions: dict[int, Array], block: Block) -> Summary:
+    if block.start not in positions:
+        return ([],)
+    reach = np.cumsum(counted_weights(block))
+    chosen = np.searchsorted(reach, np.minimum(positions[block.start], np.nextafter(reach[-1], 0)), side="right")
+    return ([block.values[chosen]],)
+
+
+def _pick_all(block: Block) -> Summary:
+    weights = counted_weights(block)
+    return [block.values[weights > 0]], [weights[weights > 0]]
+
+
+class Rows(ABC):
+    """Rows of numbers with optional frequencies. Solvers see them only through summaries of blocks."""
+
+    n_rows: int
+    n_columns: int
+    names: tuple[str, ...] | None = None
+    dtype: type = np.float64
+    n_jobs: int | None = None
+    weighted = False
+    in_memory = False
+    has_gaps: bool | None = None  # known once the survey has checked every row
+
+    @abstractmethod
+    def visit(self, function: Callable[[Block], Any], deliver: Callable[[Any], object], cost: float) -> None:
+        """Deliver `function(block)` for each block, in order. `cost` is its rough nanoseconds per row."""
+
+    @abstractmethod
+    def take(self, indices: Array) -> Array:
+        """The rows with these sorted numbers."""
+
+    def reduce(self, function: Callable[[Block], Summary], cost: float = 1.0) -> Summary:
+        """Add up the blocks' summaries. The result does not depend on the number of threads."""
+        total: list[Any] = [None]
+        self.visit(function, lambda summary: total.append(add(total.pop(), summary)), cost)
+        return total[0]
+
+    def map(self, function: Callable[[Block], Array], cost: float, shape: tuple[int, ...], dtype: Any) -> Any:
+        """One result of the given shape for each row."""
+        result = np.empty((self.n_rows, *shape), dtype)
+
+        def fill(block: Block) -> None:
+            result[block.start : block.start + len(block.values)] = function(block)
+
+        self.visit(fill, lambda _: None, cost)
+        return result
+
+    @functools.cached_property
+    def survey(self) -> Survey:
+        """Check every row once, and count."""
+        n_used, n_blank, n_partial, observed, masses = self.reduce(_survey_block)
+        if n_used == 0:
+            cause = "Every value is missing" if n_blank == self.n_rows else "Every row's sample weight is zero"
+            raise ValueError(f"{cause}, so there is nothing to fit.")
+        if not observed.all():
+            raise ValueError(f"Nothing is observed in {column_label(self.names, int(observed.argmin()))}. Leave it out.")
+        self.has_gaps = bool(n_blank or n_partial)
+        return Survey(sum(mass for _, mass in masses), int(n_used), int(n_blank), int(n_partial), masses)
+
+    def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, bool]:
+        """About `size` rows from all over the source, their weights, and whether that is all the rows."""
+        if self.n_rows <= size or (self.weighted and self.survey.n_used <= size):
+            values, weights = self.reduce(_pick_all)
+            return read_only(np.concatenate(values)), read_only(np.concatenate(weights)), True
+        # One draw from each of `size` equal strata, so that no run of sorted rows is missed.
+        quantiles = (np.arange(size) + rng.random(size)) / size
+        if self.weighted:
+            starts, masses = np.array(self.survey.masses).T
+            ends = np.cumsum(masses)
+            draws = quantiles * ends[-1]
+            owner = np.searchsorted(ends, draws)
+            positions = {int(starts[b]): draws[owner == b] - (ends[b] - masses[b]) for b in np.unique(owner)}
+            picked = np.concatenate(self.reduce(functools.partial(_pick_by_mass, positions))[0])
+        else:
+            picked = self.take(np.unique((quantiles * self.n_rows).astype(np.intp)))
+            if not np.isfinite(picked).all():
+                if np.isinf(picked).any():
+                    self.reduce(_survey_block)  # Raises the error, with the row's true number.
+                picked = picked[~np.isnan(picked).all(axis=1)]
+        return read_only(picked), read_only(np.ones(len(picked))), False

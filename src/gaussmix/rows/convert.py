@@ -1,0 +1,96 @@
+"""From whatever a user passes as X to a source of rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gaussmix.rows.array import ArrayRows, Columns
+from gaussmix.rows.base import Array, Rows
+from gaussmix.rows.threads import check_n_jobs
+
+
+def _table_columns(table: Any) -> tuple[Columns, tuple[str, ...] | None]:
+    import narwhals as nw
+
+    if not len(table.columns):
+        raise ValueError("The table has no columns.")
+    columns = []
+    for series in table.iter_columns():
+        if not (series.dtype.is_numeric() or series.dtype == nw.Boolean or series.null_count() == len(series)):
+            raise ValueError(
+                f"Column {series.name!r} holds {series.dtype} values, not numbers. Leave it out or convert it."
+            )
+        column = series.to_numpy()
+        columns.append(column if column.dtype.kind in "fiub" else series.cast(nw.Float64).to_numpy())
+    named = all(isinstance(name, str) for name in table.columns)
+    return Columns(columns), tuple(table.columns) if named else None
+
+
+def _matrix(X: Any) -> Array:
+    if hasattr(X, "tocsr"):
+        raise TypeError("Sparse data is not supported, because a Gaussian is dense. Convert it with X.toarray().")
+    values = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported. Pass the real and imaginary parts as separate columns.")
+    if values.dtype.kind in "mMV":
+        raise ValueError(f"The data holds {values.dtype} values, not numbers. Convert it to a numeric array.")
+    if values.dtype.kind not in "fiub":
+        values = values.astype(np.float64)
+    if values.ndim > 2:
+        raise ValueError(f"Expected rows and columns, but the data has shape {values.shape}. Reshape it to 2-D.")
+    return values if values.ndim == 2 else values.reshape(-1, 1)
+
+
+def _values_and_names(X: Any) -> tuple[Array | Columns, tuple[str, ...] | None]:
+    if not isinstance(X, np.ndarray | list | tuple | float | int):
+        import narwhals as nw
+
+        table = nw.from_native(X, pass_through=True, allow_series=True)
+        if isinstance(table, nw.Series):
+            columns, _ = _table_columns(table.alias("values").to_frame())
+            return columns, (table.name,) if isinstance(table.name, str) and table.name else None
+        if isinstance(table, nw.LazyFrame):
+            table = table.collect()
+        if isinstance(table, nw.DataFrame):
+            return _table_columns(table)
+    return _matrix(X), None
+
+
+def as_rows(X: Any, sample_weight: Any = None, n_jobs: int | None = None) -> Rows:
+    check_n_jobs(n_jobs)
+    if isinstance(X, Rows):
+        return X
+    if X is None:
+        raise ValueError("Expected data, but got None.")
+    values, names = _values_and_names(X)
+    if 0 in values.shape:
+        what = "sample(s)" if values.shape[0] == 0 else "feature(s)"
+        raise ValueError(f"The data is empty: 0 {what} (shape={values.shape}) while a minimum of 1 is required.")
+    weights = None
+    if sample_weight is not None:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+        if weights.ndim == 0:
+            weights = np.broadcast_to(weights, values.shape[:1])
+        if weights.shape != values.shape[:1]:
+            raise ValueError(f"sample_weight has shape {weights.shape}, but the data has {values.shape[0]} rows.")
+    return ArrayRows(values, weights, names, n_jobs)
+
+
+def check_columns(rows: Rows, n_columns: int, names: Sequence[str] | None, owner: str) -> None:
+    """Refuse data whose columns are not the ones that `owner` was built on."""
+    if names is not None and rows.names is not None and tuple(names) != rows.names:
+        missing = [name for name in names if name not in rows.names]
+        unseen = [name for name in rows.names if name not in names]
+        # The wording is scikit-learn's, which users' code and its estimator checks match.
+        message = "The feature names should match those that were passed during fit.\n"
+        for title, listed in ("unseen at fit time", unseen), ("seen at fit time, yet now missing", missing):
+            if listed:
+                shown = sorted(listed)[:5] + ["..."] * (len(listed) > 5)
+                message += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in shown)
+        if not missing and not unseen:
+            message += f"Feature names must be in the same order as they were in fit.\nSelect X[{list(names)}]."
+        raise ValueError(message)
+    if rows.n_columns != n_columns:
+        hint = " Reshape your data with X.reshape(1, -1) if it is one row." if rows.n_columns == 1 else ""
+        raise ValueError(f"X has {rows.n_columns} features, but {owner} is expecting {n_columns} features as input.{hint}")
