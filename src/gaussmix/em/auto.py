@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import functools
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from gaussmix.em.climb import Fit, Rules, Start, climb
+from gaussmix.em.climb import Fit, Rules, Start
 from gaussmix.em.moves import Moves
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.search import Search
+from gaussmix.em.search import Search, sampling_noise
 from gaussmix.em.selection import Model, Table
-from gaussmix.em.soundness import evidence, judge
+from gaussmix.em.soundness import climb_soundly, evidence
 from gaussmix.kernels.packed import width, with_layout
 from gaussmix.model.density import Density, pass_cost
 from gaussmix.model.families import Family
@@ -23,6 +22,8 @@ from gaussmix.rows.base import Array, Block, Rows, Summary
 FIRST_RANGE = 9
 _POLISH_ALL = 2e8  # Every model is climbed on all the rows if one pass over them all takes fewer nanoseconds.
 _MOST_STRAYS = 256
+_DEAREST_SEARCH_PASS = 2e7
+_MOST_PILOT_VALUES = 2**20
 
 
 def pilot_size(n_rows: int, families: list[Family], counts: list[int]) -> int:
@@ -63,14 +64,39 @@ class Strategy:
         self.search = self._search(pilot)
 
     def _search(self, pilot: Pilot) -> Search:
-        rules = self.options.rules(self.pilot, pilot.mass, evidence(pilot.rows), "Searching")
-        return Search(pilot, rules, self.options.max_iter, self.options.n_init, self.rng)
+        return Search(pilot, self._search_rules(pilot), self.options.criterion, self.options.max_iter, self.options.n_init, self.rng)
+
+    def _search_rules(self, pilot: Pilot) -> Rules:
+        return self.options.rules(self.pilot, pilot.mass, evidence(pilot.rows), "Searching")
+
+    def _enlarge_pilot(self, size: int) -> None:
+        pilot = Pilot.draw(self.rows, size, self.rng)
+        self.search.move_to(pilot, self._search_rules(pilot))
+
+    def _settle_near_misses(self) -> None:
+        """Search on more rows for as long as the sample is too small to tell the best optima apart."""
+        while (size := self._larger_size()) and any(cell.near_misses for cell in self.search.cells.values()):
+            self._enlarge_pilot(size)
+            self.search.thorough = not self._larger_size()
+            self.search.run()
+
+    def _larger_size(self) -> int:
+        """The next sample size for a single model's search, or 0 if there is no larger one to afford."""
+        pilot = self.search.pilot
+        if pilot.complete or self.counts is None or len(self.counts) * len(self.families) > 1:
+            return 0
+        cost = pass_cost(self.counts[0], width(pilot.d, self.families[0].full))
+        size = self.rows.n_rows if self.rows.n_rows < 8 * pilot.n else 4 * pilot.n
+        size = int(min(size, _DEAREST_SEARCH_PASS / cost, _MOST_PILOT_VALUES / pilot.d))
+        return size if size > 1.5 * pilot.n else 0
 
     def run(self) -> Table:
         counts = self.counts or range(1, min(FIRST_RANGE, self.rows.survey.n_used) + 1)
+        self.search.thorough = not self._larger_size()
         self.search.add((family, k) for family in self.families for k in counts)
         if self.counts is None:
             self._widen()
+        self._settle_near_misses()
         self._finish()
         if not self.search.pilot.complete and self.options.max_iter:
             for _ in range(3):
@@ -80,30 +106,23 @@ class Strategy:
                 pass
         return self.table
 
-    def _screened(self) -> list[Fit]:
-        table = Table(self.options.criterion, self.search.pilot.mass)
-        table.offer(cell.fits[0] for cell in self.search.cells.values())
-        return table.ranked(finished=False)
-
     def _widen(self) -> None:
         """Try more components while the best model is near the top of the range, for the leading families."""
         top = FIRST_RANGE
         while top < self.rows.survey.n_used // 3:
-            ranked = self._screened()
+            ranked = self.search.ranked()
             if len(ranked[0].params) < top - top // 8:
                 break
             leaders = list(dict.fromkeys(fit.family for fit in ranked))[:4]
             new_top = min(top + max(5, top // 3), self.rows.survey.n_used // 3)
             size = pilot_size(self.rows.n_rows, leaders, [new_top])
             if not self.search.pilot.complete and size > 1.5 * self.search.pilot.n:
-                self.search.move_to(self._search(Pilot.draw(self.rows, size, self.rng)))
+                self._enlarge_pilot(size)
             self.search.add((family, k) for family in leaders for k in range(1, new_top + 1))
             top = new_top
 
     def _climb(self, starts: list[Start]) -> list[Fit]:
-        fits = climb(self.rows, starts, self.rules)
-        judge(fits, self.rows, self.pilot, self.rules)
-        return fits
+        return climb_soundly(self.rows, self.pilot, starts, self.rules)
 
     def _polish(self, found: list[Fit], steps: int, targets: list[float] | None = None) -> None:
         """Take fits to the pilot on to all the rows. Where those are the same rows, the climb just goes on."""
@@ -127,7 +146,7 @@ class Strategy:
             self._polish(found, steps)
         else:
             self._polish(found, 0)
-            leaders = [self._screened()[0], self.table.ranked(finished=False)[0]]
+            leaders = [self.search.ranked()[0], self.table.ranked(finished=False)[0]]
             models = dict.fromkeys((fit.family, len(fit.params)) for fit in leaders)
             self._polish([self.table.fits[model] for model in models], steps)
         # A runner-up may still win: if the leader collapsed on the way, or if only sampling noise parted them.
@@ -137,7 +156,7 @@ class Strategy:
             if fit.flaws and not cell.fits[0].flaws:
                 seconds += cell.fits[1:]
             elif fit is winner and not pilot.complete:
-                noise = 5 + 2 * math.sqrt(self.table.n_parameters(model))
+                noise = sampling_noise(model)
                 seconds += [other for other in cell.fits[1:] if other.merit > cell.fits[0].merit - noise]
         self._polish(seconds, steps, [self.table.fits[fit.family, len(fit.params)].merit for fit in seconds])
 
@@ -170,7 +189,7 @@ class Strategy:
         if self._is_allowed(k + 1):
             seeds += [((family, k + 1), moments) for moments in moves.grown(*moves.splits(0), 1)]
         if self._is_allowed(k - 1):
-            seeds += [((family, k - 1), moments) for moments in moves.shrunk(1)]
+            seeds += [((family, k - 1), moments) for moments in moves.shrunk_to(k - 1)]
         starts = [
             Start(model[0], with_layout(moments, family.d, model[0].full), self.options.max_iter, self._to_beat(winner, model))
             for model, moments in seeds

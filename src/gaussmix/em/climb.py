@@ -35,6 +35,7 @@ class Rules:
     floor: Array  # the least variance of each column and, last, of a sphere
     ridge: float = 0.0  # added to every variance
     tolerance: float = 1e-4
+    haste: float = 0.0  # stop early once a step gains less than this share of what the climb has won
     per_row: bool = False  # scikit-learn's rule, instead of a bound on the total gain that remains
     accelerate: bool = True
     held: Held | None = None
@@ -147,7 +148,7 @@ def _climb_together(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[F
     controls[:, [step.LIKELIHOOD, step.MAX_STEPS, step.TARGET]] = [(s.previous, s.max_steps, s.target) for s in starts]
     slack, scratch = rules.floor[:-1] + rules.ridge, np.empty((2, params.shape[1]))
     monotone = rules.ridge == 0 and not rules.per_row
-    stopping = rules.tolerance, rules.per_row, rules.accelerate, monotone
+    stopping = rules.tolerance, rules.haste, rules.per_row, rules.accelerate, monotone
     turning = (0.01 * rules.tolerance / (1 if rules.per_row else rows.survey.mass), 3) if rules.accelerate else ()
 
     point[:] = params
@@ -208,9 +209,9 @@ def climb(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[Fit]:
     if not starts:
         return []
     # On few rows the M-step counts as much as the pass, so threads take whole batches instead of blocks.
-    dearest = max(pass_cost(*start.packed.shape) for start in starts)
-    small = rows.in_memory and len(starts) > 1 and rows.n_rows * dearest < 1e6
-    batches = _batches(starts, 4e5 / rows.n_rows if small else np.inf)
+    costs = [pass_cost(*start.packed.shape) for start in starts]
+    small = rows.in_memory and len(starts) > 1 and rows.n_rows * max(costs) < 1e6
+    batches = _batches(starts, min(max(sum(costs) / 5, 2e5 / rows.n_rows), 1e6 / rows.n_rows) if small else np.inf)
     fits: dict[int, Fit] = {}
 
     def run(batch: list[int]) -> dict[int, Fit]:

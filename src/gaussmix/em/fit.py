@@ -54,7 +54,7 @@ def _warnings(fit: Fit, table: Table, rows: Rows, counts: list[int] | None, opti
                 f"over. {explain(_sorted(rival), rows)}"
             )
         )
-    if not fit.converged and options.max_iter > 0:
+    if not fit.converged and options.max_iter > 0 and (fit.n_steps >= options.max_iter or not fit.flaws):
         # The first two sentences are scikit-learn's, which users' filters match.
         found.append(
             NotConverged(

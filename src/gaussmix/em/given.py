@@ -10,6 +10,7 @@ from gaussmix.em.fixed import Held
 from gaussmix.em.moves import Moves, from_labels, partitions
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
+from gaussmix.em.search import sampling_noise
 from gaussmix.em.soundness import EMPTY, judge
 from gaussmix.kernels.packed import diagonals, pack
 from gaussmix.model.density import Density
@@ -100,6 +101,21 @@ def _reseeded(fit: Fit, pilot: Pilot, rng: np.random.Generator) -> Array | None:
     return moments if gains[donor] > 0 and donor not in empty else None
 
 
+def _all_alike(start: Start) -> bool:
+    d, params = start.family.d, start.packed
+    return len(params) > 1 and bool((np.ptp(params[:, 1 : 1 + d], axis=0) ** 2 < 0.1 * diagonals(params, d)[0]).all())
+
+
+def _escaped(fit: Fit, rows: Rows, pilot: Pilot, options: Options, rules: Rules, rng: np.random.Generator) -> Fit:
+    """Identical components can settle on a trivial difference without ever parting. Part them, if that pays."""
+    model = fit.family, len(fit.params)
+    moments = from_labels(pilot, next(partitions(pilot, model[1], False, fit.family.full, rng)), model[1], fit.family.full)
+    to_beat = fit.merit + sampling_noise(model)
+    judge(parted := climb(rows, [Start(fit.family, moments, options.max_iter, to_beat)], rules), rows, pilot, rules)
+    is_trivial = Moves(fit, pilot, rng).merges[1][0] < 0.1 / model[1]
+    return parted[0] if is_trivial and parted[0].merit > to_beat else fit
+
+
 def fit_given(
     rows: Rows,
     pilot: Pilot,
@@ -138,6 +154,8 @@ def fit_given(
     judge(fits, rows, pilot, rules)
     # With a number for reg_covar, restarts are ranked as scikit-learn ranks them.
     best = max(fits, key=lambda fit: fit.merit if rules.floor.any() else fit.trace[max(fit.n_steps - 1, 0)])
+    if options.starter is not None and rules.accelerate and not rules.per_row and best.converged and _all_alike(starts[0]):
+        best = _escaped(best, rows, pilot, options, rules, rng)
     for _ in range(k if rules.accelerate and masks is None and options.max_iter else 0):
         if (reseeded := _reseeded(best, pilot, rng)) is None:
             break

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,9 +19,9 @@ from gaussmix.rows.base import Array, read_only
 
 def _steadied(moments: Array, typical: Array, d: int, n: float, pseudo_rows: float) -> Array:
     """Moments with a few rows' worth of the typical covariance mixed in, so that small groups are not spikes."""
-    result = moments.copy()
-    share = pseudo_rows / (moments[:, :1] * n + pseudo_rows)
-    result[:, 1 + d :] += share * (typical - moments[:, 1 + d :])
+    share = (pseudo_rows / n) / (moments[:, :1] + pseudo_rows / n)
+    result = moments + share * (typical - moments)
+    result[:, : 1 + d] = moments[:, : 1 + d]
     return result
 
 
@@ -31,7 +32,7 @@ def from_labels(pilot: Pilot, labels: Array, k: int, full: bool) -> Array:
         largest = moments[:, 0].argmax()
         moments[largest, 0] /= 2
         moments[empty] = moments[largest]
-    return _steadied(moments, moments[:, 0] @ moments[:, 1 + pilot.d :], pilot.d, max(pilot.n, pilot.mass), 0.5)
+    return _steadied(moments, moments[:, 0] @ moments, pilot.d, max(pilot.n, pilot.mass), 0.5)
 
 
 def partitions(pilot: Pilot, k: int, spherical: bool, full: bool, rng: np.random.Generator) -> Iterator[Array]:
@@ -40,7 +41,7 @@ def partitions(pilot: Pilot, k: int, spherical: bool, full: bool, rng: np.random
     metrics = [np.ones(pilot.d)] if spherical else [1 / np.where(pilot.constant, 1, pilot.scale), 1 / pilot.deviations]
     if full:
         metrics.append(pilot.overall(True)[1][0, 1 + pilot.d :])
-    for lap in range(2**62):
+    for lap in itertools.count():
         for metric in metrics:
             # Plain seeds are worse on average but vary more, which is what later laps are for.
             greedy = lap == 0 or k > 10
@@ -59,8 +60,9 @@ class Moves:
         self.fit, self.pilot, self.rng = fit, pilot, rng
         self.k, self.d, self.n = len(fit.params), pilot.d, max(pilot.n, pilot.mass)
         self.moments, self.floor = fit.moments, pilot.floor[:-1]
-        self.typical = self.moments[:, 0] @ self.moments[:, 1 + self.d :]
+        self.typical = self.moments[:, 0] @ self.moments
         self.density = Density(fit.params if fit.widened is None else fit.widened, self.d)
+        self.is_cheap = pilot.n * self.density.cost < 2e5
 
     @functools.cached_property
     def _scores(self) -> tuple[Array, Array]:
@@ -75,7 +77,7 @@ class Moves:
         # Covariances from few rows look different by chance; shared ones are not allowed to differ.
         pseudo_rows = (self.d + 1.0 if self.fit.family.full else 1.0) + self.n * ("V" not in self.fit.family.code)
         steadied = _steadied(moments, self.typical, self.d, self.n, pseudo_rows)
-        return np.nan_to_num(merge_costs(steadied, pairs, self.floor), copy=False)
+        return merge_costs(steadied, pairs, self.floor)
 
     def splits(self, way: int) -> tuple[Array, Array]:
         """Every component cut in two, as (k, 2, width) moments, and each cut's estimated gain."""
@@ -93,13 +95,12 @@ class Moves:
         else:
             variances = diagonals(self.moments, d)
             if way == 0:  # Two groups under one component make it long, next to the typical one.
-                metrics = np.maximum(np.median(variances, axis=0, keepdims=True), self.floor) ** -0.5
-                if k < 3:
-                    metrics = 1 / np.where(pilot.constant, 1, pilot.scale)[None]
+                typical = np.sort(variances, axis=0)[k // 2] if k > 2 else pilot.scale**2
+                metrics = np.maximum(typical, self.floor)[None] ** -0.5
             elif way == 1:
                 metrics = self.density.factors[:, 1 + d :]
             else:  # Along one random column.
-                metrics = np.eye(1, d, 0)[0][(np.arange(d) - self.rng.integers(d, size=(k, 1))) % d]
+                metrics = 1.0 * (np.arange(d) == self.rng.integers(d, size=(k, 1)))
             labels = kmeans(self._values, pilot.weights, 2, metrics, self.rng, groups, k, most_steps=5)
         halves = pilot.moments(labels, 2 * k, self.fit.family.full, self._values).reshape(k, 2, -1)
         uncut = (halves[:, :, 0] == 0).any(axis=1)
@@ -133,36 +134,62 @@ class Moves:
     def grown(self, halves: Array, gains: Array, count: int) -> list[Array]:
         return [self.rebuilt(halves, [c], []) for c in np.argsort(-gains)[:count].tolist()]
 
-    def shrunk(self, count: int) -> list[Array]:
-        return [self.rebuilt(self.moments, [], [pair]) for pair in self.merges[0][:count].tolist()]
+    def swollen(self, halves: Array, gains: Array) -> Array:
+        """Several components cut at once. After a few steps, merging back down can undo errors in pairs."""
+        luck = self.rng.exponential(size=self.k)
+        return self.rebuilt(halves, np.argsort(-gains * luck)[: 2 + self.k // 5].tolist(), [])
+
+    def _disjoint_merges(self) -> Iterator[tuple[list[int], float]]:
+        taken: set[int] = set()
+        for pair, cost in zip(*(ranking.tolist() for ranking in self.merges), strict=True):
+            if taken.isdisjoint(pair):
+                taken.update(pair)
+                yield pair, cost
+
+    def shrunk_to(self, k: int) -> list[Array]:
+        """The moments after the cheapest merges, unless too few pairs are near each other.""" 
+        joined = [pair for pair, _ in itertools.islice(self._disjoint_merges(), self.k - k)]
+        return [self.rebuilt(self.moments, [], joined)] if len(joined) == self.k - k else []
+
+    def _is_hopeless(self, gain: float, cost: float, share: float) -> bool:
+        """Whether a merge joins groups so distinct that no error in the estimates could make a cut pay for it."""
+        return not self.fit.flaws and cost - 1.5 * gain > 0.05 * share + 15 / self.n
+
+    def _handed_over(self, halves: Array, c: int, other: int, gain: float) -> Array | None:
+        """One half of component c given to another component."""
+        trio = np.concatenate([halves[c], self.moments[other : other + 1]])
+        costs = self._costs(trio, np.array([[0, 2], [1, 2]]))
+        nearer = int(costs.argmin())
+        if self._is_hopeless(gain, costs[nearer], trio[nearer, 0] + trio[2, 0]):
+            return None
+        start = self.moments.copy()
+        start[c], start[other] = trio[1 - nearer], merged(trio, np.array([[nearer, 2]]), self.floor)[0]
+        return start
 
     def swapped(self, halves: Array, gains: Array, count: int, daring: float) -> list[Array]:
         """Starts with the same number of components. `daring` says how far down the rankings to draw from."""
-        pairs, costs = self.merges
-        ranked, listed = np.argsort(-gains).tolist(), pairs[: 4 * self.k].tolist()
+        ranked = np.argsort(-gains).tolist()
         # First, every cut that pays for a merge, all at once.
         cut: list[int] = []
         joined: list[list[int]] = []
-        taken: set[int] = set()
-        for pair, cost in zip(listed, costs, strict=False):
-            if taken.isdisjoint(pair):
-                c = next((c for c in ranked if c not in taken and c not in pair), None)
-                if c is None or gains[c] < cost:
-                    break
-                cut.append(c)
-                joined.append(pair)
-                taken.update([c, *pair])
-        starts = [self.rebuilt(halves, cut, joined)] if len(cut) > 1 else []
-        draws = np.floor(self.rng.exponential(daring, (count, 2))).astype(int).tolist()
-        for rank, order in dict.fromkeys([(0, 0)][: daring < 1] + [(a % self.k, b % len(listed)) for a, b in draws]):
-            c, pair = ranked[rank], listed[order]
-            if c in pair:  # Hand one half of the cut to the other component.
-                other = pair[0] + pair[1] - c
-                trio = np.concatenate([halves[c], self.moments[other : other + 1]])
-                nearer = int(self._costs(trio, np.array([[0, 2], [1, 2]])).argmin())
-                start = self.moments.copy()
-                start[c], start[other] = trio[1 - nearer], merged(trio, np.array([[nearer, 2]]), self.floor)[0]
-                starts.append(start)
-            else:
+        for pair, cost in self._disjoint_merges():
+            if not set(cut).isdisjoint(pair):
+                continue
+            used = {*cut, *pair, *itertools.chain(*joined)}
+            c = next((c for c in ranked if c not in used), None)
+            if c is None or gains[c] < cost:
+                break
+            cut.append(c)
+            joined.append(pair)
+        starts: list[Array | None] = [self.rebuilt(halves, cut, joined)] if len(cut) > 1 else []
+        pairs, costs = self.merges
+        draws = (self.rng.exponential(daring, (count + 1, 2)).astype(int) % [self.k, len(pairs)])
+        draws[0] = 0, int((pairs == ranked[0]).any(axis=1).argmax())  # The best cut, and its nearest neighbour.
+        draws[1] *= daring >= 1
+        for rank, order in dict.fromkeys(map(tuple, draws.tolist())):
+            c, pair = ranked[rank], pairs[order].tolist()
+            if c in pair:
+                starts.append(self._handed_over(halves, c, sum(pair) - c, gains[c]))
+            elif not self._is_hopeless(gains[c], costs[order], self.moments[pair, 0].sum()):
                 starts.append(self.rebuilt(halves, [c], [pair]))
-        return starts
+        return [start for start in starts if start is not None]

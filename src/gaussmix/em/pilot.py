@@ -94,7 +94,8 @@ class Pilot:
             return False
         # A neighbour many steps away says that the steps between were empty.
         steps_away = np.abs(distinct[near] - distinct[at]) / np.median(np.diff(distinct))
-        return bool(counts[at] >= 4 * max(np.median(counts), (counts[near] / np.maximum(steps_away - 1, 1)).max()))
+        background = (counts[near] / np.maximum(steps_away - 1, 1)).max()
+        return bool(counts[at] >= max(4 * np.median(counts), 8 * background))
 
 
 def _resolution(ordered: Array) -> tuple[int, float, float]:

@@ -1,12 +1,14 @@
 """The global search, over a table of models (a covariance family and a number of components).
 
-Each round climbs from a batch of starts. A model whose best fit improved proposes splits and merges to
-itself, and seeds its neighbours in the table. One model alone is the table with one cell.
+Each round climbs from a batch of starts. A model whose best fit improved seeds its neighbours in the table,
+and every model splits and merges its own components until it runs out of patience. Near misses buy more
+patience, so plain data costs little and rugged data gets a thorough search. One model is a table of one cell.
 """
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -15,135 +17,227 @@ import numpy as np
 from gaussmix.em.climb import Fit, Rules, Start, climb
 from gaussmix.em.moves import Moves, from_labels, partitions
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.selection import Model
+from gaussmix.em.selection import Model, Table
 from gaussmix.em.soundness import evidence, judge
 from gaussmix.kernels.packed import with_layout
-from gaussmix.model.density import pass_cost
+from gaussmix.model.density import Density, pass_cost
 from gaussmix.model.families import Family
 from gaussmix.rows.base import Array
 
 _TOLERANCE = 0.02  # nats: enough to rank optima
 _DISTINCT = 0.25  # nats between fits that count as different optima
-_STEPS = 60
+_STEPS = 100
+_SWOLLEN_STEPS = 12
 _KEPT = 3
-_MOST_ROUNDS = 40
+_FEW = 10  # components, up to which a fresh partition has a fair chance
+_MOST_ROUNDS = 100
+_WORK = 4e9  # nanoseconds by the cost model, never by the clock, after which near misses buy nothing
+
+Trial = tuple[Model, Start]
+
+
+@dataclass(frozen=True)
+class _Effort:
+    patience: int  # rounds without improvement before a model stops
+    most_patience: int
+    swaps: int  # in each round
+
+
+_ALONE = _Effort(4, 24, 3)
+# In a table the neighbours do part of the work, and only models that might be chosen need the rest.
+_CONTENDER, _IN_A_ROW, _IN_A_GRID = _Effort(3, 6, 2), _Effort(1, 2, 2), _Effort(0, 0, 0)
 
 
 @dataclass
-class _Cell:
+class Cell:
     fits: list[Fit] = field(default_factory=list)  # distinct optima, best first
     moves: Moves | None = None
+    swollen: Fit | None = None  # a fit with extra components, to be merged back down
     failures: int = 0  # rounds since it last improved
-    closed: bool = False  # whether each distinct row has its own component
+    near_misses: int = 0
     news: bool = False  # whether its neighbours have yet to see its best fit
+    stiffened: bool = False
+    closed: bool = False  # whether each distinct row has its own component
 
-    def offer(self, fit: Fit) -> None:
-        if not self.fits or fit.merit > self.fits[0].merit + _DISTINCT:
-            self.moves, self.failures, self.news = None, 0, True
-        same = [old for old in self.fits if abs(old.merit - fit.merit) < _DISTINCT]
-        if all(fit.merit > old.merit for old in same):
-            others = [old for old in self.fits if not any(old is twin for twin in same)]
+    def offer(self, fit: Fit, distinct: float, near: float) -> None:
+        if self.fits and not fit.flaws and distinct < abs(fit.merit - self.fits[0].merit) < near:
+            self.near_misses += 1
+        if not self.fits or fit.merit > self.fits[0].merit + distinct:
+            self.news = self.news or not self.fits or fit.merit > self.fits[0].merit + 4 * distinct
+            self.moves, self.failures = None, 0
+        if all(old.merit < fit.merit or old.merit >= fit.merit + distinct for old in self.fits):
+            others = [old for old in self.fits if abs(old.merit - fit.merit) >= distinct]
             self.fits = sorted([*others, fit], key=lambda fit: -fit.merit)[:_KEPT]
 
 
-def _related(a: Family, b: Family, families: Iterable[Family]) -> bool:
-    """Whether one is nested in the other, with none of `families` between them."""
+def _relatives(families: list[Family]) -> dict[Family, list[Family]]:
+    """For each family, those that it contains or is contained in, with none in between."""
+    rules = np.array([family.rule for family in families])
+    within = (rules[:, None] <= rules).all(axis=2) & (rules[:, None] != rules).any(axis=2)
+    adjacent = within & ~(within @ within)
+    return {a: list(itertools.compress(families, row)) for a, row in zip(families, adjacent | adjacent.T, strict=True)}
 
-    def within(small: Family, large: Family) -> bool:
-        return small.rule != large.rule and all(x <= y for x, y in zip(small.rule, large.rule, strict=True))
 
-    if within(b, a):
-        a, b = b, a
-    return within(a, b) and not any(within(a, c) and within(c, b) for c in families)
+def sampling_noise(model: Model) -> float:
+    """How far apart two fits' likelihoods can be, on a sample, with their order still in doubt."""
+    return 10 + 3 * math.sqrt(model[0].n_parameters(model[1]))
 
 
 class Search:
-    def __init__(self, pilot: Pilot, rules: Rules, max_steps: int, effort: int, rng: np.random.Generator) -> None:
-        self.pilot, self.rng, self.effort = pilot, rng, effort
-        self.steps = min(max_steps, _STEPS)
-        self.unit = pilot.mass / evidence(pilot.rows)
-        self.rules = replace(rules, tolerance=_TOLERANCE * self.unit, per_row=False)
-        self.cells: dict[Model, _Cell] = {}
-        self._labellings: dict[tuple[int, bool, bool], Iterator[Array]] = {}
+    def __init__(self, pilot: Pilot, rules: Rules, criterion: str, max_steps: int, n_init: int, rng: np.random.Generator) -> None:
+        self.criterion, self.rng, self.n_init, self.steps = criterion, rng, n_init, min(max_steps, _STEPS)
+        self.cells: dict[Model, Cell] = {}
+        self.work = 0.0
+        self.thorough = True  # Off while a larger sample is to come: more patience would only fit this one's noise.
+        self._use(pilot, rules)
 
-    def move_to(self, other: Search) -> None:
-        """Carry each model's best fit over to another search's pilot and rules."""
-        starts = [Start(cell.fits[0].family, cell.fits[0].moments, self.steps) for cell in self.cells.values()]
-        self.pilot, self.rules, self._labellings = other.pilot, other.rules, {}
-        self.cells = {model: _Cell() for model in self.cells}
-        self._race(starts)
-        for cell in self.cells.values():
-            cell.failures = _MOST_ROUNDS
+    def _use(self, pilot: Pilot, rules: Rules) -> None:
+        self.pilot, self.nat = pilot, pilot.mass / evidence(pilot.rows)
+        self.rules = replace(rules, tolerance=_TOLERANCE * self.nat, per_row=False)
+        self._labellings: dict[tuple[int, bool, bool], Iterator[Array]] = {}
 
     def add(self, models: Iterable[Model], seeds: Iterable[Fit] = ()) -> None:
         """Search these models too, from partitions of the rows and from any fits to other rows."""
-        new = [model for model in models if model not in self.cells]
+        new = {model: Cell() for model in models if model not in self.cells}
         for (family, k), cell in self.cells.items():
             cell.news = (family, k + 1) in new
-        self.cells.update({model: _Cell() for model in new})
-        families = list(dict.fromkeys(family for family, _ in self.cells))
-        self.relatives = {a: [b for b in families if _related(a, b, families)] for a in families}
-        starts = self._partitioned(new, lambda family: (3 if family.full else 2) * self.effort)
-        self._race(starts + [Start(fit.family, fit.moments, self.steps) for fit in seeds])
+        self.cells.update(new)
+        self.relatives = _relatives(list(dict.fromkeys(family for family, _ in self.cells)))
+        trials = [self._trial((fit.family, len(fit.params)), fit.moments) for fit in seeds]
+        self._race(self._partitioned(list(new), self.n_init) + trials)
+        self.run()
+
+    def move_to(self, pilot: Pilot, rules: Rules) -> None:
+        """Carry each model's fits over to another sample."""
+        old, self.cells = self.cells, {model: Cell() for model in self.cells}
+        self._use(pilot, rules)
+        kept = _KEPT if len(old) == 1 else 1
+        trials = [self._trial(model, fit.moments) for model, cell in old.items() for fit in cell.fits[:kept]]
+        self._race(trials + self._partitioned(list(old) if len(old) == 1 else [], 1))
+        for cell in self.cells.values() if len(old) > 1 else ():
+            cell.failures, cell.news = _MOST_ROUNDS, False
+
+    def run(self) -> None:
         for _ in range(_MOST_ROUNDS if self.steps else 0):
-            starts = [start for model, cell in self.cells.items() for start in self._proposals(model, cell)]
-            starts = [start for start in starts if not self.cells[start.family, len(start.packed)].closed]
-            if not starts:
+            proposals = [self._proposals(*pair) for pair in self._efforts().items()]
+            if all(trials is None for trials in proposals):
                 break
-            self._race(starts)
+            self._race([trial for trials in proposals for trial in trials or ()])
 
-    def _start(self, model: Model, moments: Array) -> Start:
+    def _trial(self, model: Model, moments: Array) -> Trial:
         family, fits = model[0], self.cells[model].fits
-        return Start(family, with_layout(moments, family.d, family.full), self.steps, fits[0].merit if fits else -np.inf)
+        moments = with_layout(moments, family.d, family.full)
+        if len(moments) > model[1]:
+            return model, Start(family, moments, min(self.steps, _SWOLLEN_STEPS))
+        return model, Start(family, moments, self.steps, fits[0].merit if fits else -np.inf)
 
-    def _partitioned(self, models: list[Model], count) -> list[Start]:
-        starts, shared = [], {}
+    def _partitioned(self, models: list[Model], laps: int) -> list[Trial]:
+        """Starts from k-means, in each of its units `laps` times. Models of one layout share them."""
+        trials, shared = [], {}
         for family, k in models:
-            if (labels := self.pilot.label_distinct(k)) is not None:  # Nothing to search for.
-                self.cells[family, k].closed = True
-                moments = from_labels(self.pilot, labels, k, family.full)
-                starts.append(self._start((family, k), moments))
-                continue
             key = k, family.code[1] == "I", family.full
             if key not in shared:
-                if key not in self._labellings:
-                    self._labellings[key] = partitions(self.pilot, *key, self.rng)
-                labellings = itertools.islice(self._labellings[key], count(family) if k > 1 else 1)
-                shared[key] = [from_labels(self.pilot, labels, k, family.full) for labels in labellings]
-            starts += [self._start((family, k), moments) for moments in shared[key]]
-        return starts
+                distinct = self.pilot.label_distinct(k)
+                labellings = self._labellings.setdefault(key, partitions(self.pilot, *key, self.rng))
+                count = 1 if k == 1 else laps * (2 + (family.full and k <= _FEW))
+                chosen = itertools.islice(labellings, count) if distinct is None else [distinct]
+                shared[key] = [from_labels(self.pilot, labels, k, family.full) for labels in chosen], distinct is not None
+            starts, self.cells[family, k].closed = shared[key]
+            trials += [self._trial((family, k), moments) for moments in starts]
+        return trials
 
-    def _race(self, starts: list[Start]) -> None:
-        fits = climb(self.pilot.rows, starts, self.rules)
-        hopeful = [fit for fit, start in zip(fits, starts, strict=True) if fit.log_likelihood > start.target - 5]
+    def _race(self, trials: list[Trial]) -> None:
+        if not trials:
+            return
+        hopeful = []
+        # Where passes are dear, do not wait on a crawl that the next split and merge may make pointless.
+        is_dear = self.pilot.n * max(pass_cost(*start.packed.shape) for _, start in trials) > 1e6
+        fits = climb(self.pilot.rows, [start for _, start in trials], replace(self.rules, haste=0.002 * is_dear))
+        for (model, start), fit in zip(trials, fits, strict=True):
+            self.work += len(fit.trace) * self.pilot.n * pass_cost(*fit.params.shape)
+            if len(fit.params) > model[1]:
+                self.cells[model].swollen = fit
+            elif fit.log_likelihood > start.target - sampling_noise(model) * self.nat * (len(self.cells) < 40):
+                hopeful.append(fit)
         judge(hopeful, self.pilot.rows, self.pilot, self.rules)
         for fit in hopeful:
-            self.cells[fit.family, len(fit.params)].offer(fit)
+            model = fit.family, len(fit.params)
+            self.cells[model].offer(fit, _DISTINCT * self.nat, sampling_noise(model) * self.nat)
 
-    def _proposals(self, model: Model, cell: _Cell) -> list[Start]:
-        family, k = model
-        neighbours = sum((family, k + change) in self.cells for change in (-1, 1)) + len(self.relatives[family])
-        patience = 0 if k == 1 else PATIENCE if neighbours == 0 else 2 if neighbours <= 2 else GRID_PATIENCE
-        if cell.closed or (not cell.news and cell.failures >= patience):
-            return []
-        best = cell.fits[0]
-        moves = cell.moves = cell.moves or Moves(best, self.pilot, self.rng)
+    def ranked(self) -> list[Fit]:
+        """Each model's best fit, by the criterion on the pilot."""
+        return self._table().ranked(finished=False)
+
+    def _table(self) -> Table:
+        table = Table(self.criterion, self.pilot.mass)
+        table.offer(cell.fits[0] for cell in self.cells.values())
+        return table
+
+    def _efforts(self) -> dict[Model, _Effort]:
+        if len(self.cells) == 1:
+            return dict.fromkeys(self.cells, _ALONE)
+        table = self._table()
+        values = {model: table.value(fit) for model, fit in table.fits.items()}
+        sound = [value for model, value in values.items() if not table.fits[model].flaws]
+        best, rest = min(sound or values.values()), _IN_A_GRID if len(self.relatives) > 4 else _IN_A_ROW
+        return {model: _CONTENDER if value < best + sampling_noise(model) else rest for model, value in values.items()}
+
+    def _has_patience(self, model: Model, effort: _Effort) -> bool:
+        cell = self.cells[model]
+        earned = cell.near_misses if self.work < _WORK and self.thorough else 0
+        return model[1] > 1 and cell.failures < min(effort.patience + earned, effort.most_patience)
+
+    def _stiff_start(self, model: Model) -> Array:
+        """The best fit with one diagonal covariance for all. Free shapes hide a misplaced component; these cannot."""
+        stiff = Family("EII" if model[0].code[1] == "I" else "EEI", model[0].d), model[1]
+        search = Search(self.pilot, self.rules, self.criterion, min(self.steps, _SWOLLEN_STEPS), 1, self.rng)
+        search.thorough = False
+        search.add([stiff])
+        labels = Density(search.cells[stiff].fits[0].params, self.pilot.d).labels(self.pilot.block)
+        return from_labels(self.pilot, labels.astype(np.intp), model[1], model[0].full)
+
+    def _own_moves(self, model: Model, moves: Moves, effort: _Effort) -> list[Trial]:
+        cell, k = self.cells[model], model[1]
         halves, gains = moves.splits(cell.failures)
-        starts = []
-        if cell.news:
-            if (family, k + 1) in self.cells:
-                starts += [self._start((family, k + 1), moments) for moments in moves.grown(halves, gains, 2)]
-            if (family, k - 1) in self.cells and k > 2:
-                starts += [self._start((family, k - 1), moments) for moments in moves.shrunk(1)]
-            others = [(other, k) for other in self.relatives[family] if k > 1 and (other, k) in self.cells]
-            starts += [self._start(other, best.moments) for other in others]
-        if cell.failures < patience:
-            swaps = moves.swapped(halves, gains, SWAPS if neighbours<=2 else 1, 0.7 + 0.5 * cell.failures)
-            starts += [self._start(model, moments) for moments in swaps]
-            if cell.failures and k <= 10:
-                starts += self._partitioned([model], lambda family: 1)
-        cell.failures += 1
-        cell.news = False
-        return starts
+        starts = moves.swapped(halves, gains, effort.swaps, 0.7 + 0.4 * cell.failures)
+        in_doubt, trials = bool(starts or cell.near_misses), []
+        if effort is _ALONE and self.thorough and cell.near_misses and k > 3 and not cell.stiffened:
+            cell.stiffened = True
+            starts.append(self._stiff_start(model))
+        if cell.failures and not (best := cell.fits[0]).converged and not best.flaws and in_doubt:
+            trials.append((model, Start(model[0], best.params, self.steps, best.merit, exact=True)))
+        if cell.failures % 2:
+            if in_doubt and effort is _ALONE:
+                starts.append(moves.swollen(halves, gains))
+            if k <= _FEW and (in_doubt or (cell.failures == 1 and moves.is_cheap)):
+                trials += self._partitioned([model], 1)
+        return trials + [self._trial(model, moments) for moments in starts]
 
-PATIENCE, GRID_PATIENCE, SWAPS = 4, 1, 3
+    def _seeds(self, model: Model, moves: Moves, effort: _Effort) -> list[Trial]:
+        (family, k), best, eager = model, self.cells[model].fits[0], effort is not _IN_A_GRID
+        seeds = []
+        if (family, k + 1) in self.cells:
+            seeds += [((family, k + 1), moments) for moments in moves.grown(*moves.splits(0), 1 + eager)]
+        if (family, k - 1) in self.cells and k > 2:
+            seeds += [((family, k - 1), moments) for moments in moves.shrunk_to(k - 1)]
+        for other in self.relatives[family] if k > 1 else ():
+            if (cell := self.cells.get((other, k))) is not None:
+                # By chance alone, each extra parameter is worth about half a nat; local optima are worth more.
+                expected = best.merit + 0.7 * (other.n_parameters(k) - family.n_parameters(k)) * self.nat
+                if eager or cell.fits[0].merit < expected:
+                    seeds.append(((other, k), best.moments))
+        return [self._trial(*seed) for seed in seeds if not self.cells[seed[0]].closed]
+
+    def _proposals(self, model: Model, effort: _Effort) -> list[Trial] | None:
+        """The model's trials for the next round, or None if it has finished."""
+        cell, patient = self.cells[model], self._has_patience(model, effort)
+        if cell.closed or not (patient or cell.news or cell.swollen):
+            return None
+        moves = cell.moves = cell.moves or Moves(cell.fits[0], self.pilot, self.rng)
+        trials = self._seeds(model, moves, effort) if cell.news else []
+        if cell.swollen is not None:
+            trials += [self._trial(model, start) for start in Moves(cell.swollen, self.pilot, self.rng).shrunk_to(model[1])]
+        if patient:
+            trials += self._own_moves(model, moves, effort)
+        cell.failures, cell.news, cell.swollen = cell.failures + patient, False, None
+        return trials

@@ -8,6 +8,7 @@ that the fit does find still count.
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,15 +20,15 @@ from gaussmix.rows.base import Array, Rows, column_label
 
 EMPTY, FEW_ROWS, ONE_VALUE, FLAT = "empty", "few rows", "one value", "flat"
 
-_THIN = 0.01  # of the typical component's variance in the same direction
+_LEG = 200
 
 
 @functools.cache
 def _rows_needed(family: Family, d: int) -> tuple[float, float]:
     """The rows that a component needs at all, and the rows that it needs for a thin shape to be believed."""
-    if family.code in ("VVV", "EVV"):
+    if family.full and "V" in family.code[1:]:
         return d + 1.5, 3 * d + 3
-    return (0.5, 0.5) if family.code in ("EII", "EEI", "EEE", "EEV") else (2.5, 6.5)
+    return (2.5, 6.5) if "V" in family.code else (0.5, 0.5)
 
 
 def evidence(rows: Rows) -> float:
@@ -35,45 +36,64 @@ def evidence(rows: Rows) -> float:
     return max(rows.survey.mass, rows.survey.n_used)
 
 
+def _isolation(means: Array, c: int, covariance: Array, count: float) -> float:
+    """The distance from a small component's mean to the nearest other, in standard deviations, net of its noise."""
+    gaps = np.delete(means, c, axis=0) - means[c]
+    scaled = gaps / covariance if covariance.ndim == 1 else np.linalg.solve(covariance, gaps.T).T
+    return math.sqrt(max((gaps * scaled).sum(axis=1).min(initial=np.inf) - 6 * len(covariance) / count, 0.0))
+
+
+def _is_sliver(params: Array, factors: Array, c: int, d: int, count: float) -> bool:
+    """Whether a small component is much thinner than the others, and carved out of them.
+
+    Among many rows, a few always lie close to some point or plane.
+    """
+    _, means, covariances = unpack(params, d)
+    inverse = unpack(factors, d)[2][c]
+    pooled = (params[:, 0] @ params)[1 + d :].reshape(covariances.shape[1:])
+    thinness = (inverse**2 @ pooled) if pooled.ndim == 1 else ((inverse @ pooled) * inverse).sum()
+    return thinness > 25 + 3 * d and _isolation(means, c, pooled, count) < 5
+
+
 def _find_flaws(fits: Sequence[Fit], pilot: Pilot, n: float, rules: Rules) -> None:
     """For fits of one layout. A pivot is a column's variance given the columns before it."""
     d, sizes = pilot.d, [len(fit.params) for fit in fits]
-    firsts = np.cumsum(sizes) - sizes
+    ends = np.cumsum(sizes)
     params = np.concatenate([fit.params for fit in fits])
-    pivots = diagonals(pilot.factors(params), d) ** -2.0
+    factors = pilot.factors(params)
     overall = diagonals(pilot.overall(fits[0].family.full)[1], d)[0] ** -2.0
     resolution = np.maximum(0.05 * pilot.step**2, np.maximum(100 * pilot.floor[:-1], 1.5 * rules.ridge))
-    collapsed = pivots < np.minimum(resolution, 0.05 * overall)
-    typical = np.exp(np.add.reduceat(params[:, :1] * np.log(pivots), firsts))
-    thin = (pivots < _THIN * np.repeat(typical, sizes, axis=0)).any(axis=1)
+    collapsed = diagonals(factors, d) ** -2.0 < np.minimum(resolution, 0.05 * overall)
     varying = int(d - pilot.constant.sum())
     least, enough = np.repeat([_rows_needed(fit.family, varying) for fit in fits], sizes, axis=0).T
     counts = np.concatenate([fit.moments[:, 0] for fit in fits]) * n
-    few = (counts < least) | (thin & (counts < enough))
-    for c in np.flatnonzero(few | collapsed.any(axis=1)).tolist():
-        m = int(np.searchsorted(firsts, c, side="right")) - 1
-        fit, component = fits[m], c - int(firsts[m])
+    is_collapsed = collapsed.any(axis=1)
+    suspects = np.flatnonzero((counts < enough) | is_collapsed)
+    for c, m in zip(suspects.tolist(), np.searchsorted(ends, suspects, side="right").tolist(), strict=True):
+        fit, own = fits[m], slice(ends[m] - sizes[m], ends[m])
+        component = c - int(own.start)
         if rules.held is not None and rules.held.covariances[component]:
             continue
-        if few[c]:
-            if len(fit.params) > 1 or counts[c] < least[c] - 0.75:
-                fit.flaws.append((component, EMPTY if counts[c] < 0.5 else FEW_ROWS, -1))
-        elif fit.family.code[1] != "I" or (collapsed[c] | pilot.constant).all():
+        if counts[c] < least[c] - 0.75 * (sizes[m] == 1):
+            fit.flaws.append((component, EMPTY if counts[c] < 0.5 else FEW_ROWS, -1))
+        elif is_collapsed[c] and (fit.family.code[1] != "I" or (collapsed[c] | pilot.constant).all()):
             variances = diagonals(params, d)[c]
             for j in np.flatnonzero(collapsed[c]).tolist():
                 if variances[j] >= resolution[j]:
-                    fit.flaws.append((component, FLAT, j))
+                    fit.flaws.append((component, FLAT if counts[c] >= enough[c] else FEW_ROWS, j))
                 elif not pilot.is_point_mass(j, params[c, 1 + j]):
-                    fit.flaws.append((component, ONE_VALUE, j))
+                    fit.flaws.append((component, ONE_VALUE if counts[c] >= enough[c] else FEW_ROWS, j))
+        elif counts[c] < enough[c] and _is_sliver(params[own], factors[own], component, d, counts[c]):
+            fit.flaws.append((component, FEW_ROWS, -1))
 
 
 def _widen(fit: Fit, pilot: Pilot, n: float) -> Array:
-    """A component on few rows gets the pooled covariance; a spike in a column gets that column's marginal."""
+    """Components on few rows get the pooled covariance; a spike in a column gets that column's marginal."""
     d, params = pilot.d, fit.params.copy()
     weights, means, covariances = unpack(params, d)
     variances = diagonals(params, d)
     overall = pilot.overall(False)[0][0]
-    pooled = np.tensordot(weights, covariances, 1)
+    pooled = (weights @ params)[1 + d :].reshape(covariances.shape[1:])
     pooled_variances = weights @ variances
     pooled_variances = np.where(pooled_variances > 100 * pilot.floor[:-1], pooled_variances, overall[1 + d :])
     if pooled.ndim == 2:  # Correlations from few rows are as spurious as the spike.
@@ -90,6 +110,20 @@ def _widen(fit: Fit, pilot: Pilot, n: float) -> Array:
     return params
 
 
+def _margin(fit: Fit, widened: Array, n: float) -> float:
+    """What a flawed fit must lead by: one component's worth of BIC, which chance alone might give.
+
+    A small group far from all others is no accident, though. Its rivals' covariances overfit and its widened
+    one cannot, so it is credited with what they gain by that.
+    """
+    family, k, d = fit.family, len(fit.params), fit.family.d
+    each = family.n_parameters(k + 1) - family.n_parameters(k)
+    weights, means, covariances = unpack(widened, d)
+    small = {c for c, kind, _ in fit.flaws if kind == FEW_ROWS and k > 1 and family.full and weights[c] * n > 2.5}
+    real = {c for c in small if _isolation(means, c, covariances[c], weights[c] * n) > 8}
+    return 0.5 * math.log(n) * each * any(flaw[0] not in real for flaw in fit.flaws) - len(real) * (each - d - 1)
+
+
 def judge(fits: Sequence[Fit], rows: Rows, pilot: Pilot, rules: Rules) -> None:
     """Fill in the flaws and the merit of fits to `rows`."""
     n, d = evidence(rows), pilot.d
@@ -104,15 +138,29 @@ def judge(fits: Sequence[Fit], rows: Rows, pilot: Pilot, rules: Rules) -> None:
         fit.widened = _widen(fit, pilot, n)
         starts.append(Start(_unconstrained(d, fit.family.full), fit.widened, 0, exact=True))
     for fit, widened in zip(flawed, climb(rows, starts, Rules(pilot.floor, accelerate=False)), strict=True):
-        # One component's worth of BIC: what chance alone might give.
-        k = len(fit.params)
-        margin = 0.5 * math.log(n) * (fit.family.n_parameters(k + 1) - fit.family.n_parameters(k))
-        fit.merit = min(widened.log_likelihood, fit.log_likelihood) - margin * rows.survey.mass / n
+        fit.merit = min(widened.log_likelihood, fit.log_likelihood) - _margin(fit, widened.params, n) * rows.survey.mass / n
 
 
 @functools.cache
 def _unconstrained(d: int, full: bool) -> Family:
     return Family("VVV" if full else "VVI", d)
+
+
+def climb_soundly(rows: Rows, pilot: Pilot, starts: Sequence[Start], rules: Rules) -> list[Fit]:
+    """Climb and judge, in legs, so as not to follow a collapse that can creep on for thousands of steps."""
+    fits: dict[int, Fit] = {}
+    going = dict(enumerate(starts))
+    while going:
+        legs = [replace(start, max_steps=min(start.max_steps, _LEG)) for start in going.values()]
+        judge(ended := climb(rows, legs, rules), rows, pilot, rules)
+        for (i, start), fit in zip(list(going.items()), ended, strict=True):
+            del going[i]
+            if fit.n_steps == _LEG < start.max_steps and not (fit.converged or fit.flaws):
+                going[i] = Start(fit.family, fit.params, start.max_steps - _LEG, start.target, exact=True)
+            if i in fits:
+                fit.trace = np.append(fits[i].trace[:-1], fit.trace)
+            fits[i] = fit
+    return [fits[i] for i in range(len(starts))]
 
 
 def explain(fit: Fit, rows: Rows) -> str:

@@ -19,6 +19,7 @@ WEIGHT_FLOOR = 1e-12
     STEPS,
     MAX_STEPS,
     TARGET,  # a model that cannot reach this likelihood is abandoned
+    BASELINE,  # the target, or without one the first likelihood
     CONVERGED,
     ACCEPTED,
     LEAPT,  # whether the point being tried is an extrapolation
@@ -27,7 +28,7 @@ WEIGHT_FLOOR = 1e-12
     SLOWNESS,  # 1 / (1 − rate) of the slowest mode seen lately
     DEPTH,
     N_CONTROLS,
-) = range(13)
+) = range(14)
 
 # Planes of `state`, each shaped like the parameters. Pairs of secants follow them.
 POINT, BEST, IMAGE, RESIDUAL, METRIC, N_PLANES = range(6)
@@ -180,6 +181,7 @@ def advance(
     slack: Array,
     scratch: Array,
     tolerance: float,
+    haste: float,
     per_row: bool,
     accelerate: bool,
     monotone: bool,
@@ -187,7 +189,8 @@ def advance(
     """Digest one pass. Moves the models that go on to the front of `spans`, and returns their number.
 
     `flat_sums` and `planes` are flat views of `sums` and `state`. With `per_row`, `tolerance` is scikit-learn's
-    bound on the change per row; otherwise it bounds the total gain that remains.
+    bound on the change per row; otherwise it bounds the total gain that remains. A model also stops, not
+    converged, once a step gains less than `haste` times what it has won.
     """
     d, width, going = len(slack), sums.shape[1], 0
     for m in range(len(spans)):
@@ -219,8 +222,12 @@ def advance(
             elif steps >= 1:
                 if remaining < tolerance and not _has_twins(params[start:stop], d):
                     control[CONVERGED] = done = True
-                elif steps >= 3 and likelihoods[model, 0] + 4 * (remaining + gain) < control[TARGET]:
-                    done = True
+                elif steps >= 2:
+                    lead = likelihoods[model, 0] - control[BASELINE]
+                    hopeless = likelihoods[model, 0] + 4 * (remaining + gain) < control[TARGET]
+                    done = done or hopeless or step_gain + gain < haste * lead
+            else:
+                control[BASELINE] = control[TARGET] if control[TARGET] > -math.inf else likelihoods[model, 0]
             if control[LEAPT]:
                 control[TRUST] = min(1.0, 2 * control[TRUST])
             if accelerate and not control[CONVERGED] and control[SLOWNESS] > 1.5:

@@ -118,6 +118,16 @@ def _to_axes(covariance: Array, axes: Array, rotated: Array, product: Array) -> 
 
 
 @helper
+def _floor_along(axes: Array, floor: Array, least: Array) -> None:
+    d = len(floor)
+    for a in range(d):
+        bound = 0.0
+        for j in range(d):
+            bound += floor[j] * axes[a * d + j] * axes[a * d + j]
+        least[a] = bound
+
+
+@helper
 def _from_axes(variances: Array, axes: Array, covariance: Array, d: int) -> None:
     fill(covariance, 0.0)
     for a in range(d):
@@ -159,16 +169,14 @@ def decompose(
             for c in range(k):
                 copy(model[c, 1 + d :], frames[c, :d])
             continue
-        for c in range(k):
-            observed[c, 0] = cholesky(model[c, 1 + d :], floor, rotated[c]) / d
         if shape == VARIABLE and orientation == VARIABLE:  # Only the volumes are tied, which needs no axes.
             pooled = 0.0
             for c in range(k):
-                pooled += model[c, 0] * math.exp(observed[c, 0])
+                observed[c, 0] = math.exp(cholesky(model[c, 1 + d :], floor, rotated[c]) / d)
+                pooled += model[c, 0] * observed[c, 0]
             for c in range(k):
-                scale = pooled / math.exp(observed[c, 0])
                 for j in range(1 + d, model.shape[1]):
-                    model[c, j] *= scale
+                    model[c, j] *= pooled / observed[c, 0]
             continue
         for c in range(k):
             _to_axes(model[c, 1 + d :], frames[c if orientation == VARIABLE else 0, d:], rotated[c], scratch)
@@ -181,8 +189,10 @@ def decompose(
             if cycle:
                 _sweep(model, frames, rotated, d, False)
             for c in range(k):
+                if c == 0 or orientation == VARIABLE:
+                    _floor_along(frames[c, d:], floor, scratch)
                 for j in range(d):
-                    observed[c, j] = max(rotated[c, j * (d + 1)], 1e-300)
+                    observed[c, j] = max(rotated[c, j * (d + 1)], scratch[j])
             previous, likelihood = likelihood, _apply_rule(volume, shape, model, observed, frames, scratch)
             if cycle:
                 gain = likelihood - previous

@@ -53,8 +53,9 @@ class Family:
         return _ALIASES.get(self.name, self.name)[2] != "I"
 
     def n_covariance_parameters(self, k: int) -> int:
-        sizes = 1, self.d - 1, self.d * (self.d - 1) // 2
-        return sum(size * (0, 1, k)[freedom] for size, freedom in zip(sizes, self.rule, strict=True))
+        volume, shape, orientation = self.rule
+        copies = 0, 1, k
+        return copies[volume] + copies[shape] * (self.d - 1) + copies[orientation] * self.d * (self.d - 1) // 2
 
     def n_parameters(self, k: int) -> int:
         return k - 1 + k * self.d + self.n_covariance_parameters(k)

@@ -14,7 +14,7 @@ _MOST_VALUES = 2**19  # per block, which bounds each thread's copy
 def block_length(n_rows: int, n_columns: int, cost: float) -> int:
     """Rows per block: enough work to hide Python's overhead, and little enough to share out and interrupt."""
     cost += n_columns
-    nanoseconds = min(max(n_rows * cost / 64, 5e5), 2e7)
+    nanoseconds = min(max(n_rows * cost / 64, 1024 * cost, 5e5), 2e7)
     return max(1, int(min(nanoseconds / cost, _MOST_VALUES / n_columns, 2**16)) // 256) * 256
 
 
