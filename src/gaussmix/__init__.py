@@ -4,14 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gaussmix import metrics, plot
     from gaussmix.estimators.gaussian import GaussianMixture
+    from gaussmix.estimators.moment import MomentMixture
+    from gaussmix.inputs import FileNotice
+    from gaussmix.moments.sketch import Sketch
     from gaussmix.model.mixture import Mixture
-    from gaussmix.model.notices import DegenerateFitWarning, RangeEdgeWarning
+    from gaussmix.model.notices import CoverageWarning, DegenerateFitWarning, RangeEdgeWarning
 
-__all__ = ["DegenerateFitWarning", "GaussianMixture", "Mixture", "RangeEdgeWarning"]
+__all__ = ["CoverageWarning", "DegenerateFitWarning", "FileNotice", "GaussianMixture", "Mixture", "MomentMixture", "RangeEdgeWarning", "Sketch", "metrics", "plot"]
 
 # Imported on first use: scikit-learn alone takes longer to import than most fits take.
 _HOMES = {
+    "CoverageWarning": "model.notices",
+    "FileNotice": "inputs",
+    "MomentMixture": "estimators.moment",
+    "Sketch": "moments.sketch",
     "DegenerateFitWarning": "model.notices",
     "GaussianMixture": "estimators.gaussian",
     "Mixture": "model.mixture",

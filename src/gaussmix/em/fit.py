@@ -16,7 +16,7 @@ from gaussmix.em.soundness import evidence, explain
 from gaussmix.kernels.packed import width
 from gaussmix.model.families import resolve_families
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.notices import DegenerateFitWarning, NotConverged, RangeEdgeWarning, require_memory
+from gaussmix.model.notices import DegenerateFitWarning, NotConverged, range_edge_warnings, require_memory
 from gaussmix.rows.base import Rows
 
 _PARAMETER_COPIES = 20  # the climb's state, the sums in flight, and the results
@@ -44,7 +44,6 @@ def _sorted(fit: Fit) -> Fit:
 
 def _warnings(fit: Fit, table: Table, rows: Rows, counts: list[int] | None, options: Options) -> list[Warning]:
     found: list[Warning] = []
-    k = len(fit.params)
     if fit.flaws:
         found.append(DegenerateFitWarning(explain(fit, rows)))
     elif table.value(rival := min(table.fits.values(), key=table.value)) < table.value(fit) - 10 and rival.flaws:
@@ -62,10 +61,7 @@ def _warnings(fit: Fit, table: Table, rows: Rows, counts: list[int] | None, opti
                 f"max_iter, tol, or check for degenerate data. It stopped after {fit.n_steps} iterations."
             )
         )
-    if counts is not None and len(counts) > 1 and (k == counts[-1] or k == counts[0] > 1):
-        edge = "largest" if k == counts[-1] else "smallest"
-        found.append(RangeEdgeWarning(f"The best number of components, {k}, is the {edge} one tried. Widen the range."))
-    return found
+    return found + range_edge_warnings(len(fit.params), counts)
 
 
 def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Result:

@@ -15,7 +15,7 @@ from gaussmix.kernels.packed import with_layout
 from gaussmix.model.density import Density
 from gaussmix.model.mixture import make_rng
 from gaussmix.rows.base import Rows
-from gaussmix.rows.convert import as_rows, check_columns
+from gaussmix.inputs import as_rows, check_columns
 
 
 class GaussianMixture(MixtureEstimator):

@@ -12,11 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gaussmix.kernels.packed import pack, unpack
+from gaussmix.model.blobs import Blobs
 from gaussmix.model.density import Density
 from gaussmix.model.families import Family
 from gaussmix.model.files import PathLike, reading_document, write_document
+from gaussmix.model.spheres import Spheres, checked_test_functions, frozen
 from gaussmix.rows.base import Array, Rows
-from gaussmix.rows.convert import as_rows, check_columns
+from gaussmix.inputs import as_rows, check_columns
 
 FORMAT_VERSION = 1
 
@@ -31,18 +33,6 @@ def make_rng(random_state: Any) -> np.random.Generator:
         raise ValueError(
             f"random_state must be None, an integer of at least 0, or a NumPy generator; got {random_state!r}."
         ) from None
-
-
-def frozen(name: str, values: ArrayLike) -> Array:
-    """A private, finite, read-only copy."""
-    try:
-        array = np.array(values, dtype=np.float64, order="C")
-    except (TypeError, ValueError):
-        raise ValueError(f"The {name} must be a rectangular array of numbers.") from None
-    if not np.isfinite(array).all():
-        raise ValueError(f"The {name} must be finite.")
-    array.flags.writeable = False
-    return array
 
 
 def checked_names(names: Sequence[str] | None, d: int) -> tuple[str, ...] | None:
@@ -139,7 +129,7 @@ class Mixture:
         return self._covariances if self._covariances.ndim == 3 else self.variances[:, :, None] * np.eye(self.n_features)
 
     def _rows(self, X: Any, sample_weight: Any = None, n_jobs: int | None = None, owner: str = "Mixture") -> Rows:
-        rows = as_rows(X, sample_weight, n_jobs)
+        rows = as_rows(X, sample_weight, n_jobs, (self._names, self.n_features))
         check_columns(rows, self.n_features, self._names, owner)
         return rows
 
@@ -191,14 +181,120 @@ class Mixture:
             part += self._means.take(chosen, axis=0)
         return X, labels
 
+    def mean(self) -> Any:
+        """The mean, as (d,)."""
+        return self._weights @ self._means
+
+    def cov(self) -> Array:
+        """The covariance, as (d, d)."""
+        centred = self._means - self.mean()
+        within = np.tensordot(self._weights, self._covariances, 1) if self._covariances.ndim == 3 else np.diag(self._weights @ self.variances)
+        return within + (centred.T * self._weights) @ centred
+
+    def _univariate(self, what: str) -> tuple[Array, Array, Array]:
+        if self.n_features > 1:
+            raise ValueError(f"{what} needs a mixture of one column, but this has {self.n_features}. Take marginal(column) first.")
+        return self._weights, self._means[:, 0], np.sqrt(self.variances[:, 0])
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """P(X ≤ x), for one column. The result has the shape of x."""
+        from gaussmix.model.univariate import lower_tail
+
+        return lower_tail(np.asarray(x, dtype=float), *self._univariate("cdf"))[()]
+
+    def sf(self, x: ArrayLike) -> Any:
+        """P(X > x), for one column, accurate where 1 − cdf(x) is not."""
+        from gaussmix.model.univariate import lower_tail
+
+        weights, means, deviations = self._univariate("sf")
+        return lower_tail(-np.asarray(x, dtype=float), weights, -means, deviations)[()]
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """The inverse of `cdf`."""
+        from gaussmix.model.univariate import quantiles
+
+        return quantiles(np.asarray(q, dtype=float), *self._univariate("ppf"))[()]
+
+    def _positions(self, columns: Any) -> list[int]:
+        d, positions = self.n_features, []
+        for column in [columns] if isinstance(columns, str | Integral) else columns:
+            if isinstance(column, str) and column in (self._names or ()):
+                positions.append((self._names or ()).index(column))
+            elif isinstance(column, Integral) and not isinstance(column, bool) and -d <= int(column) < d:
+                positions.append(int(column) % d)
+            else:
+                raise ValueError(f"The mixture has no column {column!r}. Its columns are {list(self._names or range(d))}.")
+        if len(set(positions)) < len(positions):
+            raise ValueError(f"A column is named twice in {list(columns)}.")
+        return positions
+
+    def marginal(self, columns: Any) -> Mixture:
+        """The distribution of some columns, given by name or index, in the order given."""
+        kept, spread = self._positions(columns), self._covariances
+        if not kept:
+            raise ValueError("A marginal needs at least one column.")
+        if spread.ndim > 1:
+            spread = spread[:, kept] if spread.ndim == 2 else spread[:, kept][:, :, kept]
+        return Mixture(self._weights, self._means[:, kept], spread, self._names and [self._names[j] for j in kept])
+
+    def conditional(self, given: Mapping[Any, float]) -> Mixture:
+        """The distribution of the other columns, given the values of these."""
+        known, values = self._positions(list(given.keys())), frozen("given values", [given[key] for key in given.keys()])  # noqa: SIM118
+        if not known:
+            return self
+        rest = [j for j in range(self.n_features) if j not in known]
+        if not rest or values.ndim != 1:
+            raise ValueError("Give one value for each of some columns, and leave at least one column free.")
+        free, weights = self.marginal(rest), self.marginal(known).responsibilities(values[None])[0]
+        if self._covariances.ndim < 3:
+            return Mixture(weights, free.means, free.covariances, free.feature_names)
+        # With the known columns first, the Cholesky factor's blocks are the regression and what it leaves.
+        m, lower = len(known), np.linalg.cholesky(self.marginal(known + rest).covariances)
+        scores = np.linalg.solve(lower[:, :m, :m], (values - self._means[:, known])[:, :, None])
+        means, left = free.means + (lower[:, m:, :m] @ scores)[:, :, 0], lower[:, m:, m:]
+        return Mixture(weights, means, left @ left.mT, free.feature_names)
+
+    def kernel_moments(self, centers: ArrayLike, scales: ArrayLike) -> Array:
+        """The expectation of each test function exp(−‖x − center‖² / 2·scale²)."""
+        spheres = Spheres.of(*checked_test_functions(centers, scales))
+        if len(spheres.units) != self.n_features:
+            raise ValueError(f"The centers have {len(spheres.units)} columns, but the mixture has {self.n_features}.")
+        return Blobs.from_packed("full", self._density.params, spheres).moments(spheres)
+
+    @classmethod
+    def random(
+        cls, k: int, d: int, separation: float = 3.5, random_state: Any = None, *, covariance_type: str = "spherical"
+    ) -> Mixture:
+        """A mixture with uneven weights, σ from 0.6 to 1.2 along each axis, and means at least `separation` apart."""
+        if not (isinstance(k, Integral) and isinstance(d, Integral) and k >= 1 and d >= 1 and 0 <= separation < np.inf):
+            raise ValueError(f"k and d must be integers of at least 1, and separation at least 0; got {k}, {d} and {separation}.")
+        if covariance_type not in ("spherical", "diag", "tied", "full"):
+            raise ValueError(f"covariance_type must be 'spherical', 'diag', 'tied' or 'full'; got {covariance_type!r}.")
+        rng, means, placed = make_rng(random_state), np.empty((k, d)), 0
+        reach = separation * k ** (1 / d) / np.sqrt(d)
+        while placed < k:
+            means[placed] = rng.uniform(-reach, reach, d) * 1.5 ** (d > 2)
+            if np.linalg.norm(means[:placed] - means[placed], axis=1).min(initial=np.inf) >= separation:
+                placed += 1
+            else:
+                reach *= 1.005
+        weights = rng.uniform(1, 4, k)
+        covariances = rng.uniform(0.6, 1.2, k if covariance_type == "spherical" else (k, d)) ** 2
+        if covariance_type in ("tied", "full"):
+            axes = np.linalg.qr(rng.standard_normal((k, d, d)))[0]
+            covariances = (axes * covariances[:, None]) @ axes.mT
+            covariances = ((covariances + covariances.mT) / 2)[np.arange(k) * (covariance_type == "full")]
+        return cls(weights / weights.sum(), means[np.argsort(means[:, 0])], covariances)
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"weights": self._weights.tolist(), "means": self._means.tolist(), "covariances": self._covariances.tolist()}
+
     def _document(self) -> dict[str, Any]:
         return {
             "format": "gaussmix.mixture",
             "version": FORMAT_VERSION,
             "feature_names": self._names,
-            "weights": self._weights.tolist(),
-            "means": self._means.tolist(),
-            "covariances": self._covariances.tolist(),
+            **self._parameters(),
             **({"fit": self._fit} if self._fit else {}),
         }
 
@@ -270,3 +366,10 @@ class Mixture:
     def __repr__(self) -> str:
         kind = ("spherical", "diagonal", "full")[self._covariances.ndim - 1]
         return f"<Mixture of {self.n_components} {kind} Gaussians in {list(self._names or []) or f'{self.n_features}-D'}>"
+
+
+def as_mixture(model: Any) -> Mixture:
+    """The distribution of a Mixture, or of a fitted estimator of ours or of scikit-learn's."""
+    if isinstance(model, Mixture):
+        return model
+    return model.mixture_ if hasattr(type(model), "mixture_") else Mixture.from_sklearn(model)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.rows.base import Array, Block, Rows, Summary, make_block
+from gaussmix.rows.base import Array, Block, LocalRows, Summary, make_block
 from gaussmix.rows.threads import for_each, thread_count
 
 _MOST_VALUES = 2**19  # per block, which bounds each thread's copy
@@ -30,7 +30,7 @@ class Columns:
         return np.stack([column[rows] for column in self.columns], axis=1, dtype=np.float64)
 
 
-class ArrayRows(Rows):
+class ArrayRows(LocalRows):
     in_memory = True
 
     def __init__(

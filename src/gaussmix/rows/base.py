@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -60,6 +60,14 @@ def make_block(values: Any, weights: Any, start: int, names: Sequence[str] | Non
     return Block(values, weights, start, has_gaps)
 
 
+def cut_blocks(
+    values: Array, weights: Array | None, start: int, names: Sequence[str] | None, has_gaps: bool | None, length: int
+) -> Iterator[Block]:
+    for low in range(0, len(values), length):
+        part = slice(low, low + length)
+        yield make_block(values[part], None if weights is None else weights[part], start + low, names, has_gaps)
+
+
 @dataclass(frozen=True)
 class Survey:
     mass: float  # the total weight of the rows that count
@@ -113,28 +121,16 @@ class Rows(ABC):
     has_gaps: bool | None = None  # known once the survey has checked every row
 
     @abstractmethod
-    def visit(self, function: Callable[[Block], Any], deliver: Callable[[Any], object], cost: float) -> None:
-        """Deliver `function(block)` for each block, in order. `cost` is its rough nanoseconds per row."""
+    def reduce(self, function: Callable[[Block], Summary], cost: float = 1.0) -> Summary:
+        """Add up the blocks' summaries, in a fixed order. `cost` is the function's rough nanoseconds per row."""
+
+    @abstractmethod
+    def map(self, function: Callable[[Block], Array], cost: float, shape: tuple[int, ...], dtype: Any) -> Any:
+        """One result of the given shape for each row."""
 
     @abstractmethod
     def take(self, indices: Array) -> Array:
         """The rows with these sorted numbers."""
-
-    def reduce(self, function: Callable[[Block], Summary], cost: float = 1.0) -> Summary:
-        """Add up the blocks' summaries. The result does not depend on the number of threads."""
-        total: list[Any] = [None]
-        self.visit(function, lambda summary: total.append(add(total.pop(), summary)), cost)
-        return total[0]
-
-    def map(self, function: Callable[[Block], Array], cost: float, shape: tuple[int, ...], dtype: Any) -> Any:
-        """One result of the given shape for each row."""
-        result = np.empty((self.n_rows, *shape), dtype)
-
-        def fill(block: Block) -> None:
-            result[block.start : block.start + len(block.values)] = function(block)
-
-        self.visit(fill, lambda _: None, cost)
-        return result
 
     @functools.cached_property
     def survey(self) -> Survey:
@@ -169,3 +165,27 @@ class Rows(ABC):
                     self.reduce(_survey_block)  # Raises the error, with the row's true number.
                 picked = picked[~np.isnan(picked).all(axis=1)]
         return read_only(picked), read_only(np.ones(len(picked))), False
+
+
+class LocalRows(Rows):
+    """Rows that this process reads, on its own threads."""
+
+    @abstractmethod
+    def visit(self, function: Callable[[Block], Any], deliver: Callable[[Any], object], cost: float) -> None:
+        """Deliver `function(block)` for each block, in order."""
+
+    def reduce(self, function: Callable[[Block], Summary], cost: float = 1.0) -> Summary:
+        total: list[Any] = [None]
+        self.visit(function, lambda summary: total.append(add(total.pop(), summary)), cost)
+        return total[0]
+
+    def map(self, function: Callable[[Block], Array], cost: float, shape: tuple[int, ...], dtype: Any) -> Any:
+        result = np.empty((self.n_rows, *shape), dtype)
+        self.fill(result, function, cost)
+        return result
+
+    def fill(self, result: Array, function: Callable[[Block], Array], cost: float) -> None:
+        def write(block: Block) -> None:
+            result[block.start : block.start + len(block.values)] = function(block)
+
+        self.visit(write, lambda _: None, cost)

@@ -1,5 +1,7 @@
 """From whatever a user passes as X to a source of rows."""
 
+import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +10,12 @@ import numpy as np
 from gaussmix.rows.array import ArrayRows, Columns
 from gaussmix.rows.base import Array, Rows
 from gaussmix.rows.threads import check_n_jobs
+
+ModelColumns = tuple[Sequence[str] | None, int]  # their names and their number
+
+
+class FileNotice(UserWarning):
+    """Lines or columns of a file were left out."""
 
 
 def _table_columns(table: Any) -> tuple[Columns, tuple[str, ...] | None]:
@@ -57,12 +65,37 @@ def _values_and_names(X: Any) -> tuple[Array | Columns, tuple[str, ...] | None]:
     return _matrix(X), None
 
 
-def as_rows(X: Any, sample_weight: Any = None, n_jobs: int | None = None) -> Rows:
+def _is_path(X: Any) -> bool:
+    return isinstance(X[0] if isinstance(X, list | tuple) and X else X, str | os.PathLike)
+
+
+def _file_rows(X: Any, sample_weight: Any, n_jobs: int | None, like: ModelColumns | None) -> Rows:
+    from gaussmix.tables.reader import Files
+
+    files = Files(X if isinstance(X, list | tuple) else [X], n_jobs=n_jobs)
+    by_name = isinstance(sample_weight, str)
+    files = files.choose(weights=sample_weight if by_name else None) if like is None else files.match(*like)
+    rows = files.rows(sample_weight if by_name or sample_weight is None else np.asarray(sample_weight, dtype=np.float64))
+    if files.notes:
+        warnings.warn(" ".join([*files.notes, f"Using {files.describe()}."]), FileNotice, stacklevel=4)
+    return rows
+
+
+def as_rows(X: Any, sample_weight: Any = None, n_jobs: int | None = None, like: ModelColumns | None = None) -> Rows:
+    """From files, the columns taken are those `like` a model's, or else the numeric ones."""
     check_n_jobs(n_jobs)
     if isinstance(X, Rows):
         return X
     if X is None:
         raise ValueError("Expected data, but got None.")
+    if _is_path(X):
+        return _file_rows(X, sample_weight, n_jobs, like)
+    if hasattr(X, "__dask_graph__"):
+        from gaussmix.rows.dask import DaskRows
+
+        return DaskRows(X, sample_weight)
+    if isinstance(sample_weight, str):
+        raise ValueError("sample_weight can name a column only of files or a Dask frame. Pass the weights themselves.")
     values, names = _values_and_names(X)
     if 0 in values.shape:
         what = "sample(s)" if values.shape[0] == 0 else "feature(s)"

@@ -1,0 +1,84 @@
+"""How close a fitted mixture is to the true one. Each function takes Mixtures or fitted estimators."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from gaussmix.model.mixture import Mixture, as_mixture, make_rng
+from gaussmix.rows.base import Array
+
+__all__ = ["centroid_index", "jensen_shannon", "parameter_distance", "recovery_rate"]
+
+
+def _pair(true: Any, fitted: Any) -> tuple[Mixture, Mixture]:
+    a, b = as_mixture(true), as_mixture(fitted)
+    if a.n_features != b.n_features:
+        raise ValueError(f"The mixtures have different numbers of columns: {a.n_features} and {b.n_features}.")
+    return a, b
+
+
+def _roots(mixture: Mixture, matrices: bool) -> Array:
+    """The symmetric square roots of the covariances, flat. For a sphere that is σ, d times."""
+    if not matrices:
+        return np.sqrt(mixture.variances)
+    values, vectors = np.linalg.eigh(mixture._matrices())
+    return ((vectors * np.sqrt(np.maximum(values, 0))[:, None]) @ vectors.mT).reshape(len(values), -1)
+
+
+class _Matching:
+    """Squared differences between every true and every fitted component, and the cheapest pairing."""
+
+    def __init__(self, true: Any, fitted: Any) -> None:
+        self.true, fitted = _pair(true, fitted)
+        matrices = 3 in (self.true.covariances.ndim, fitted.covariances.ndim)
+        self.shifts = cdist(self.true.means, fitted.means, "sqeuclidean")
+        self.spreads = cdist(_roots(self.true, matrices), _roots(fitted, matrices), "sqeuclidean")
+        self.weights = (self.true.weights[:, None] - fitted.weights) ** 2
+        self.costs = self.shifts + self.spreads + self.weights
+        self.pairs = linear_sum_assignment(self.costs)
+
+
+def parameter_distance(true: Any, fitted: Any) -> float:
+    """Σ w·(‖Δm‖² + d·Δσ² + Δw²) over the true components, matched by the Hungarian method.
+
+    Beyond spheres, d·Δσ² is ‖Σ^½ − Σ′^½‖². A true component left unmatched is compared with the nearest fitted
+    one, as if that had no weight.
+    """
+    matching = _Matching(true, fitted)
+    weights = matching.true.weights
+    costs = (matching.shifts + matching.spreads).min(axis=1) + weights**2
+    costs[matching.pairs[0]] = matching.costs[matching.pairs]
+    return float(weights @ costs)
+
+
+def recovery_rate(true: Any, fitted: Any) -> float:
+    """The share of true components whose match has its centre within 0.2σ√d, σ within 20% and weight within 0.1.
+
+    Beyond spheres, σ√d is the root of the covariance's trace, and Σ^½ must be within 20% in Frobenius norm.
+    """
+    matching = _Matching(true, fitted)
+    pairs = matching.pairs
+    limits = 0.2**2 * matching.true.variances.sum(axis=1)[pairs[0]]
+    found = (matching.shifts[pairs] <= limits) & (matching.spreads[pairs] <= limits) & (matching.weights[pairs] <= 0.1**2)
+    return float(found.sum() / matching.true.n_components)
+
+
+def jensen_shannon(p: Any, q: Any, random_state: Any = None, n_samples: int = 50_000) -> float:
+    """The Jensen-Shannon divergence in nats, from 0 to ln 2, by Monte Carlo with `n_samples` from each."""
+    (p, q), rng, total = _pair(p, q), make_rng(random_state), 0.0
+    for own, other in (p, q), (q, p):
+        X = own.sample(n_samples, rng)[0]
+        total += np.mean(np.log(2) - np.logaddexp(0, other.logpdf(X) - own.logpdf(X))) / 2
+    return max(float(total), 0.0)
+
+
+def centroid_index(true_means: Any, fitted_means: Any) -> int:
+    """How many clusters are misplaced: map each centre to the other side's nearest, and count those never hit."""
+    a, b = (
+        as_mixture(means).means if isinstance(means, Mixture) or hasattr(means, "means_") else np.asarray(means, dtype=float)
+        for means in (true_means, fitted_means)
+    )
+    distances = cdist(a.reshape(len(a), -1), b.reshape(len(b), -1))
+    return max(len(b) - len(set(distances.argmin(axis=1))), len(a) - len(set(distances.argmin(axis=0))))

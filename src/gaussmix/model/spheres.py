@@ -1,0 +1,66 @@
+"""Gaussian test functions, and their closed-form expectations under a Gaussian.
+
+Everything is in `units`, in which each test function is a sphere, and along the Gaussian's own axes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gaussmix.rows.base import Array
+
+
+def frozen(name: str, values: ArrayLike) -> Array:
+    """A private, finite, read-only copy."""
+    try:
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        raise ValueError(f"The {name} must be a rectangular array of numbers.") from None
+    if not np.isfinite(array).all():
+        raise ValueError(f"The {name} must be finite.")
+    array.flags.writeable = False
+    return array
+
+
+def checked_test_functions(centers: ArrayLike, scales: ArrayLike) -> tuple[Array, Array]:
+    """Centres as (J, d), and scales as (J,) or, where the columns have units of their own, (J, d)."""
+    centres, widths = frozen("centers", centers), frozen("scales", scales)
+    if centres.ndim not in (1, 2) or not centres.size:
+        raise ValueError(f"The centers must have shape (J, d), or (J,) for one column; got {centres.shape}.")
+    centres = centres.reshape(len(centres), -1)
+    if widths.ndim == 0:
+        widths = frozen("scales", np.full(len(centres), widths))
+    if widths.shape not in (centres.shape[:1], centres.shape):
+        raise ValueError(f"With centers of shape {centres.shape} the scales must have shape {centres.shape[:1]}; got {widths.shape}.")
+    if widths.min() <= 0:
+        raise ValueError("The scales must be positive.")
+    if widths.ndim == 2 and not np.allclose(widths / widths[:, :1], widths[0] / widths[0, 0], rtol=1e-9, atol=0):
+        raise ValueError("Scales that differ by column must have the same proportions in every row.")
+    return centres, widths
+
+
+@dataclass(frozen=True)
+class Spheres:
+    """Test functions with centres and squared scales in `units` from `origin`."""
+
+    centres: Array
+    squares: Array
+    origin: Array
+    units: Array
+
+    @classmethod
+    def of(cls, centers: Array, scales: Array) -> Spheres:
+        table = np.broadcast_to(scales.reshape(len(centers), -1), centers.shape)
+        origin, units = np.median(centers, axis=0), table[table[:, 0].argmin()]
+        return cls((centers - origin) / units, (table[:, 0] / units[0]) ** 2, origin, units)
+
+    def offsets(self, mean: Array, axes: Array | None) -> Array:
+        return self.centres - mean if axes is None else (self.centres - mean) @ axes
+
+    def log_expectations(self, offsets: Array, variances: Array) -> Array:
+        """The log of ψ for every test function."""
+        squares = self.squares[:, None]
+        return -0.5 * (offsets**2 / (variances + squares) + np.log1p(variances / squares)).sum(axis=1)

@@ -1,0 +1,143 @@
+"""Choosing test functions: the default design, and the two published ones."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gaussmix.em.options import check_choice, check_count
+from gaussmix.em.pilot import Pilot
+from gaussmix.model.families import Family
+from gaussmix.model.mixture import Mixture
+from gaussmix.moments.rough import robust_fit
+from gaussmix.rows.base import Array, Rows
+
+COVARIANCE_TYPES = ("spherical", "diag", "full")
+MOST_TEST_FUNCTIONS = 4000  # The solver's weights are a J × J matrix.
+MOST_POINTS = 50_000
+_LEAST_PER_COMPONENT = 48
+# The tight frames: each one's scale in local standard deviations, and how far it is set back.
+_FRAMES = (2.3, 0.0), (1.6, 0.0), (2.3, 0.4), (1.1, 0.0), (1.6, 0.4)
+_TIGHTNESS = 0.15
+_SPREAD_WIDTHS = 0.8, 1.6, 0.8, 3.2
+
+
+def refuse_gaps(values: Array) -> None:
+    if np.isnan(values).any():
+        raise ValueError(
+            "The data has missing values (NaN), and the method of moments needs whole rows. "
+            "Use GaussianMixture (--method em), which fits through them."
+        )
+
+
+def pilot_size(k: int | None) -> int:
+    return max(4000, 200 * (k or 0))
+
+
+def _draw_pilot(rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
+    values, weights, complete = rows.sample(size, rng)
+    if not len(values):
+        raise ValueError("Every row is empty or has zero weight, so there is nothing to fit.")
+    refuse_gaps(values)
+    return Pilot(rows, values, weights / min(weights.mean(), 1), complete)
+
+
+def _check_size(family: Family, k: int) -> None:
+    if 1.5 * family.n_parameters(k) > MOST_TEST_FUNCTIONS:
+        raise ValueError(
+            f"{k} {family.name} components in {family.d} columns have {family.n_parameters(k):,} parameters, and the "
+            f"method of moments is limited to {int(MOST_TEST_FUNCTIONS / 1.5):,}. Use a simpler covariance type, or EM."
+        )
+
+
+@dataclass(frozen=True)
+class Guide:
+    """The rough fit that a sketch was designed on, and the pilot's share of junk."""
+
+    mixture: Mixture
+    junk: float
+
+
+def _frames(means: Array, c: int, root: Array, size: float, n_frames: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Centres and scales for component c, in frames of d + 1 that share a scale.
+
+    Differences within a tight frame measure a shift in every direction, with little noise from the spread. A
+    frame set back from the neighbours sees less of them. Further frames are spread like the rows.
+    """
+    k, d = means.shape
+    widths, setbacks = np.resize(_FRAMES, (n_frames, 2)).T
+    tight = np.arange(n_frames) < len(_FRAMES)
+    widths = size * max(1, (d / 2) ** 0.25) * np.where(tight, widths, np.resize(_SPREAD_WIDTHS, n_frames))
+    corners = np.append(np.linalg.qr(rng.standard_normal((d, d)))[0], np.zeros((1, d)), axis=0)
+    corners = _TIGHTNESS * np.sqrt(d) * size * (corners - corners.mean(axis=0))
+    scattered = (1 + 0.7 / d) * rng.standard_normal((n_frames, d + 1, d)) @ root.T
+    gaps = means[c] - means
+    away = (rng.standard_normal((n_frames, k)) / ((gaps**2).sum(axis=1) + size**2)) @ gaps
+    away *= (setbacks * tight * (widths**2 + size**2) / size / (np.linalg.norm(away, axis=1) + 1e-300))[:, None]
+    centres = means[c] + away[:, None] + np.where(tight[:, None, None], corners, scattered)
+    return centres.reshape(-1, d), np.repeat(widths, d + 1)
+
+
+def design(
+    rows: Rows, k: int | None, covariance_type: str, count: int | None, rng: np.random.Generator
+) -> tuple[Array, Array, Guide]:
+    """Centres and scales around a rough fit. They are not rows, since a row would bias its own test function."""
+    check_choice("covariance_type", covariance_type, COVARIANCE_TYPES)
+    for name, value in ("max_components", k), ("n_test_functions", count):
+        check_count(name, 1 if value is None else value, 1)
+    d, family = rows.n_columns, Family(covariance_type, rows.n_columns)
+    _check_size(family, k or 1)
+    pilot = _draw_pilot(rows, pilot_size(k), rng)
+    params, junk = robust_fit(pilot, family, k, rng)
+    rough = Mixture._from_packed(params, family, None)
+    weights, variances, k = rough.weights, rough.variances, rough.n_components
+
+    typical = np.exp(0.5 * weights @ np.log(variances))
+    typical[pilot.constant] = typical[~pilot.constant].min() if not pilot.constant.all() else typical.max()
+    units = typical if typical.max() > 3 * typical.min() else np.ones(d)
+    sizes = np.sqrt((variances / units**2).mean(axis=1))
+    # A component on a few rows may be thin by chance, and one on a rounded value is thinner than the data.
+    middle = np.exp(weights @ np.log(sizes))
+    sizes = np.maximum(sizes, np.maximum(middle / np.sqrt(1 + weights * pilot.n), 0.7 * np.median(pilot.step / units)))
+
+    each = max(_LEAST_PER_COMPONENT, len(_FRAMES) * (d + 1) + 3 * (family.n_covariance_parameters(1) - 1))
+    count = count or min(max(k * each, 2 * _LEAST_PER_COMPONENT), MOST_TEST_FUNCTIONS)
+    roots, n_frames = np.linalg.cholesky(rough._matrices()) / units[:, None], math.ceil(count / (k * (d + 1)))
+    parts = [_frames(rough.means / units, c, roots[c], sizes[c], n_frames, rng) for c in range(k)]
+    centres = np.stack([part[0] for part in parts], axis=1).reshape(-1, d)[:count] * units
+    widths = np.stack([part[1] for part in parts], axis=1).ravel()[:count]
+    scales = middle * 2 ** (np.round(2 * np.log2(widths / middle)) / 2)  # Few distinct scales make weighting cheap.
+    return centres, scales if (units == 1).all() else np.outer(scales, units), Guide(rough, junk)
+
+
+def _nearest_neighbour_distance(values: Array) -> float:
+    """The median, over at most 1,000 of the distinct rows."""
+    from scipy.spatial import KDTree
+
+    distinct = np.unique(values, axis=0)
+    if len(distinct) < 2:
+        raise ValueError("All the rows are equal, so no scale can be taken from their distances.")
+    return float(np.median(KDTree(distinct).query(distinct[:: 1 + len(distinct) // 1000], k=2)[0][:, 1]))
+
+
+def published_design(
+    rows: Rows, strategy: str, count: int | None, k: int, bandwidth: float | None, jitter: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Centres and scales by the "per_point" or the "multiscale" strategy."""
+    d = rows.n_columns
+    if strategy == "per_point" and rows.n_rows > MOST_POINTS:
+        raise ValueError(
+            f"test_functions='per_point' costs n², so it is limited to {MOST_POINTS:,} rows; the data has "
+            f"{rows.n_rows:,}. Use test_functions='auto' or 'multiscale'."
+        )
+    count = count or max(300, 6 * k * (d + 2))
+    values = _draw_pilot(rows, MOST_POINTS if strategy == "per_point" else max(count, pilot_size(k)), rng).values
+    if bandwidth is None:
+        # Neighbours close in as n^(−1/d). Undo that, or in few columns each function sees only its own row.
+        bandwidth = max(0.6, 0.7 * (len(values) / (3 * k)) ** (1 / d))
+    scale = bandwidth * _nearest_neighbour_distance(values)
+    scales = np.full(len(values), scale)
+    if strategy == "multiscale":
+        values = values[rng.choice(len(values), count, replace=count > len(values))]
+        scales = scale * np.resize([0.3, 1, 3], count)
+    return values + rng.normal(0, jitter * scale, values.shape), scales

@@ -1,0 +1,156 @@
+"""The sketch: the mean of each test function over the rows seen."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gaussmix.inputs import as_rows, check_columns
+from gaussmix.kernels.sketch import kernel_sums
+from gaussmix.model.files import PathLike, reading_document, write_document
+from gaussmix.model.mixture import Mixture, checked_names, make_rng
+from gaussmix.model.spheres import checked_test_functions, frozen
+from gaussmix.moments.design import Guide, design, refuse_gaps
+from gaussmix.rows.base import Array, Block, Summary, counted_weights, read_only
+
+FORMAT_VERSION = 1
+
+
+def block_sums(centres: Array, rates: Array, block: Block) -> Summary:
+    values, weights = block.values, counted_weights(block)
+    if block.has_gaps:
+        refuse_gaps(values[weights > 0])
+    return kernel_sums(values, read_only(weights), centres, rates), weights.sum(), np.count_nonzero(weights)
+
+
+class Sketch:
+    """The means of Gaussian test functions exp(−‖x − center‖² / 2·scale²) over all the rows that it has seen.
+
+    Parameters
+    ----------
+    centers : (J, d), or (J,) for one column.
+    scales : one number or (J,). Where columns have different units, (J, d) with the same proportions in each row.
+    """
+
+    def __init__(self, centers: ArrayLike, scales: ArrayLike) -> None:
+        self._centers, self._scales = checked_test_functions(centers, scales)
+        self._sums, self._mass, self._n_rows = np.zeros(len(self._centers)), 0.0, 0
+        self.feature_names: tuple[str, ...] | None = None
+        self._guide: Guide | None = None
+
+    @classmethod
+    def design(
+        cls,
+        pilot_rows: Any,
+        max_components: int | None,
+        random_state: Any = None,
+        *,
+        covariance_type: str = "spherical",
+        n_test_functions: int | None = None,
+    ) -> Sketch:
+        """An empty sketch whose test functions suit data like `pilot_rows`.
+
+        The pilot should be a sample of all the data: a group that it lacks will count as outliers. With
+        `max_components=None` the pilot decides how many groups to cover.
+        """
+        rows = as_rows(pilot_rows)
+        centers, scales, guide = design(rows, max_components, covariance_type, n_test_functions, make_rng(random_state))
+        sketch = cls(centers, scales)
+        sketch.feature_names, sketch._guide = rows.names, guide
+        return sketch
+
+    @property
+    def centers(self) -> Array:
+        return self._centers
+
+    @property
+    def scales(self) -> Array:
+        return self._scales
+
+    @property
+    def moments(self) -> Array:
+        return self._sums / (self._mass or 1.0)
+
+    @property
+    def n_samples(self) -> float:
+        """The total weight of the rows seen."""
+        return int(self._mass) if self._mass.is_integer() else self._mass
+
+    def _emptied(self) -> Sketch:
+        empty = copy.copy(self)
+        empty._sums, empty._mass, empty._n_rows = np.zeros(len(self._centers)), 0.0, 0
+        return empty
+
+    def _rates(self) -> Array:
+        return np.ones(self._centers.shape) / self._scales.reshape(len(self._centers), -1)
+
+    def update(self, X: Any, sample_weight: Any = None) -> Self:
+        """Add rows, in one read. If any is refused, the sketch stays as it was."""
+        n_functions, d = self._centers.shape
+        if getattr(X, "shape", None) in ((0,), (0, d)):  # An empty shard.
+            return self
+        rows = as_rows(X, sample_weight, like=(self.feature_names, d))
+        check_columns(rows, d, self.feature_names, "Sketch")
+        sums, mass, n_rows = rows.reduce(functools.partial(block_sums, self._centers, self._rates()), n_functions * (2 + d / 6))
+        self._sums, self._mass, self._n_rows = self._sums + sums, self._mass + float(mass), self._n_rows + int(n_rows)
+        self.feature_names = self.feature_names or rows.names
+        return self
+
+    def __add__(self, other: Sketch) -> Sketch:
+        if not isinstance(other, Sketch):
+            return NotImplemented
+        if not (np.array_equal(self._centers, other._centers) and np.array_equal(self._scales, other._scales)):
+            raise ValueError(
+                "These sketches have different test functions, so they cannot be added. Design one sketch, and "
+                "update a copy of it on each shard."
+            )
+        if self.feature_names and other.feature_names and self.feature_names != other.feature_names:
+            raise ValueError(f"These sketches have different columns: {self.feature_names} and {other.feature_names}.")
+        total = copy.copy(other if self._guide is None else self)
+        total._sums, total._mass = self._sums + other._sums, self._mass + other._mass
+        total._n_rows, total.feature_names = self._n_rows + other._n_rows, self.feature_names or other.feature_names
+        return total
+
+    def __radd__(self, other: int) -> Sketch:
+        """So that `sum(sketches)` works."""
+        return copy.copy(self) if isinstance(other, int) and other == 0 else NotImplemented
+
+    def save(self, path: PathLike) -> None:
+        """Write JSON that reads back exactly.
+
+        The centres are in the file. With the published strategies they are near-copies of rows, and with the
+        default design they can be where a group is tiny: guard the file as you would the data.
+        """
+        document = {
+            "format": "gaussmix.sketch",
+            "version": FORMAT_VERSION,
+            "feature_names": self.feature_names,
+            "n_rows": self._n_rows,
+            "total_weight": self._mass,
+            "guide": self._guide and {"junk": self._guide.junk, **self._guide.mixture._parameters()},
+            "centers": self._centers.tolist(),
+            "scales": self._scales.tolist(),
+            "sums": self._sums.tolist(),
+        }
+        write_document(path, document)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Sketch:
+        with reading_document(path, "sketch", FORMAT_VERSION) as document:
+            sketch = cls(document["centers"], document["scales"])
+            sketch._sums, sketch._mass = frozen("sums", document["sums"]), float(document["total_weight"])
+            sketch._n_rows = int(document["n_rows"])
+            if guide := document["guide"]:
+                sketch._guide = Guide(Mixture(guide["weights"], guide["means"], guide["covariances"]), float(guide["junk"]))
+            sketch.feature_names = checked_names(document["feature_names"], sketch._centers.shape[1])
+            within = 0 <= sketch._sums.min(initial=0) and sketch._sums.max(initial=0) <= sketch._mass * (1 + 1e-9) < np.inf
+            if sketch._sums.shape != sketch._centers.shape[:1] or not within:
+                raise ValueError("its sums do not match its test functions and its total weight.")
+        return sketch
+
+    def __repr__(self) -> str:
+        return f"<Sketch of {self.n_samples} rows: {len(self._centers)} test functions in {self._centers.shape[1]}-D>"

@@ -1,0 +1,172 @@
+"""From a sketch alone to a mixture: starts, the local search, and the weighted final descent."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from gaussmix.em.climb import Batch, Rules, Start
+from gaussmix.em.pilot import Pilot
+from gaussmix.kernels.packed import with_layout
+from gaussmix.model.families import Family
+from gaussmix.model.spheres import Spheres
+from gaussmix.model.blobs import Blobs, flat_moments
+from gaussmix.moments.newton import Descent, gauss_newton
+from gaussmix.moments.rough import count_groups, quick_search, weighted_pilot
+from gaussmix.moments.sketch import Sketch
+from gaussmix.moments.weighting import Weighting, can_correlate, moment_covariance
+from gaussmix.rows.base import Array
+
+_SHRINKAGES = 1e-7, 1e-5, 1e-3
+_TRIAL_STEPS = 12
+_TOLERANCE = 0.01  # in χ²
+
+
+class Solver:
+    def __init__(self, sketch: Sketch, kind: str, rng: np.random.Generator) -> None:
+        self.order = np.argsort(sketch.scales.reshape(len(sketch.scales), -1)[:, 0], kind="stable")
+        self.centers, self.observed = sketch.centers[self.order], sketch.moments[self.order]
+        self.spheres = Spheres.of(self.centers, sketch.scales[self.order])
+        self.n, self.guide, self.rng = max(sketch.n_samples, sketch._n_rows), sketch._guide, rng
+        self.family = Family(kind, self.centers.shape[1])
+        self.most = int(len(self.observed) // (self.family.n_parameters(1) + 1))
+        self.weighting = Weighting(np.ones(len(self.observed)))
+
+    def _samples(self) -> list[Pilot]:
+        """Stand-ins for the rows: draws from the guide or, without one, the centres as a sample and as a grid."""
+        if self.guide is not None:
+            return [weighted_pilot(self.guide.mixture.sample(4000, self.rng)[0], np.ones(4000))]
+        levels = np.unique(np.round(np.log2(self.spheres.squares)), return_inverse=True)[1]
+        heights = self.observed / (np.bincount(levels, self.observed) / np.bincount(levels) + 1e-300)[levels]
+        some = self.rng.permutation(len(heights))[:5000]
+        return [weighted_pilot(self.centers[some], weights[some]) for weights in (np.minimum(10 * heights, 1), heights)]
+
+    def starts(self, counts: list[int] | None) -> list[Blobs]:
+        guide = self.guide and self.guide.mixture
+        if guide and (counts is None or counts == [guide.n_components]):
+            batch = Batch([Start(self.family, with_layout(guide._density.params, self.family.d, self.family.full), 0)], Rules(np.zeros(self.family.d + 1)))
+            batch.maximise(batch.params.copy(), batch.spans)
+            return [self._with_amounts(batch.params)]
+        pilots = self._samples()
+        found = counts[0] if counts and len(counts) == 1 else count_groups(pilots[0], self.family, counts[-1] if counts else self.most, self.rng)
+        fits = [quick_search(pilot, self.family, min(counts or [found], key=lambda k: abs(k - found)), self.rng) for pilot in pilots]
+        return [self._with_amounts(fit.params if fit.widened is None else fit.widened) for fit in fits]
+
+    def _with_amounts(self, params: Array) -> Blobs:
+        """These components, with the weights and the background that suit the moments."""
+        blobs = replace(Blobs.from_packed(self.family.name, params, self.spheres), weights=np.ones(len(params)))
+        scale = 1 / np.sqrt(self.observed + 1e-3 * self.observed.max())
+        lines = np.vstack([blobs.shares(self.spheres), flat_moments(self.spheres)]) * scale
+        amounts = nnls(lines.T, self.observed * scale, maxiter=100 * len(lines))[0]
+        return replace(blobs, weights=np.clip(amounts[:-1], 0.01 * params[:, 0], 1), background=amounts[-1])
+
+    def descend(self, blobs: Blobs, most_steps: int = _TRIAL_STEPS, tolerance: float = 0.5) -> Descent:
+        return gauss_newton(self.spheres, self.observed, self.weighting, blobs, most_steps, tolerance)
+
+    def reweigh(self, blobs: Blobs) -> Descent:
+        """Weigh the moments as finely as the model's fit to them allows, and descend under those weights."""
+        self.weighting = independent = Weighting.independent(self.spheres, blobs, self.observed, self.n)
+        if can_correlate(self.spheres):
+            covariance = moment_covariance(self.spheres, blobs)
+            for shrinkage in _SHRINKAGES:
+                try:
+                    self.weighting = independent.correlated(covariance, self.n, shrinkage)
+                except np.linalg.LinAlgError:
+                    continue
+                descent = self.descend(blobs)
+                # Where the model does not hold, fine weights would chase its misfit.
+                if descent.loss < 3 * self.weighting.freedom or shrinkage == _SHRINKAGES[-1]:
+                    return descent
+        return self.descend(blobs)
+
+    def _with_new(self, blobs: Blobs) -> Blobs:
+        """One more component, at the centre where the most is unexplained."""
+        excess = self.observed - blobs.moments(self.spheres)
+        at = int((excess / self.weighting.deviations).argmax())
+        nearest = int((((blobs.means - self.spheres.centres[at]) ** 2) / blobs.variances.mean(axis=1, keepdims=True)).sum(axis=1).argmin())
+        grown = blobs.take([*range(len(blobs)), nearest])
+        grown.means[-1], grown.weights[-1] = self.spheres.centres[at], 1.0
+        grown.variances[-1] *= min(1, 2 * self.spheres.squares[at] / grown.variances[-1].mean())
+        grown.weights[-1] = np.clip(excess[at] / grown.take([-1]).shares(self.spheres)[0, at], 1e-4, 0.5)
+        return grown
+
+    def _splits(self, blobs: Blobs) -> list[Blobs]:
+        """Components cut along the direction in which the errors most ask for two, most promising first."""
+        spheres, found = self.spheres, []
+        errors = self.weighting(self.observed - blobs.moments(spheres))
+        pressure = (errors if self.weighting.lower is None else errors @ self.weighting.lower) / self.weighting.deviations
+        for c, share in enumerate(blobs.shares(spheres)):
+            deviations = np.sqrt(blobs.variances[c])
+            pull = deviations * blobs.offsets(spheres, c) / (blobs.variances[c] + spheres.squares[:, None])
+            # A free covariance has used up the second-order signal, so weigh the far centres more.
+            felt = pressure * share * (pull**2).sum(axis=1) ** (self.family.full)
+            values, vectors = np.linalg.eigh((pull.T * felt) @ pull)
+            shift = 0.7 * vectors[:, -1] * deviations
+            grown = blobs.take([*range(len(blobs)), c])
+            grown.means[[c, -1]] += np.outer([1, -1], shift if blobs.axes is None else blobs.axes[c] @ shift)
+            grown.weights[[c, -1]] /= 2
+            grown.variances[[c, -1]] *= 1 - 0.49 * (1 / len(shift) if blobs.kind == "spherical" else vectors[:, -1] ** 2)
+            found.append((np.abs(values).max() / blobs.weights[c] ** 0.5, c, grown))
+        return [grown for _, _, grown in sorted(found, reverse=True)]
+
+    def _grown(self, blobs: Blobs) -> Descent:
+        return min(map(self.descend, [self._with_new(blobs), *self._splits(blobs)[:2]]), key=lambda descent: descent.loss)
+
+    def _shrunk(self, blobs: Blobs) -> Descent:
+        """Without the component that the others, and the background, can best stand in for."""
+        lines = self.weighting(np.vstack([blobs.shares(self.spheres), flat_moments(self.spheres)]))
+        lengths = np.linalg.norm(lines, axis=1) + 1e-100
+        inverse = np.linalg.inv(lines @ lines.T / np.outer(lengths, lengths) + 1e-9 * np.eye(len(lines)))
+        trials = []
+        for c in np.argsort((lengths**2 / np.diag(inverse))[:-1])[:2].tolist():
+            kept = np.delete(np.arange(len(blobs)), c)
+            rest = blobs.take(kept)
+            taken_over = -inverse[kept, c] / inverse[c, c] * lengths[c] / lengths[kept]
+            trials.append(self.descend(replace(rest, weights=rest.weights * np.clip(1 + taken_over, 0.5, 100))))
+        return min(trials, key=lambda descent: descent.loss)
+
+    def _neighbours(self, current: Descent, counts: list[int] | None) -> Iterator[Descent]:
+        k, grown = len(current.blobs), None
+        if k > 1 and (counts is None or k > counts[0]):
+            yield self.resized(current, k - 1 if counts is None else max(c for c in counts if c < k))
+        # Nothing that a component could explain is left once the errors are the size of the noise.
+        noise = self.weighting.freedom - k * current.blobs.each
+        if self.weighting.lower is not None and current.loss < noise + 1.5 * math.sqrt(2 * max(noise, 1)):
+            return
+        if k < self.most:
+            grown = self._grown(current.blobs)
+            if counts is None or k < counts[-1]:
+                yield self.resized(grown, k + 1 if counts is None else min(c for c in counts if c > k))
+            if grown.loss < current.loss - self._price(current.blobs) / 2:
+                yield self._shrunk(grown.blobs)
+
+    def resized(self, descent: Descent, k: int) -> Descent:
+        while len(descent.blobs) != k:
+            descent = (self._grown if len(descent.blobs) < k else self._shrunk)(descent.blobs)
+        return descent
+
+    def _price(self, blobs: Blobs) -> float:
+        """What BIC charges for a component."""
+        return blobs.each * math.log(max(self.n, 3))
+
+    def solve(self, counts: list[int] | None, most_steps: int) -> Descent:
+        starts = self.starts(counts)
+        current = Descent(starts[0], [np.inf], False)
+        self.weighting = Weighting.independent(self.spheres, starts[0], self.observed, self.n)
+        if len(starts) > 1:
+            current = min(map(self.descend, starts), key=lambda descent: descent.loss)
+        if counts is not None:
+            current = self.resized(current, min(counts, key=lambda k: abs(k - len(current.blobs))))
+        for _ in range(20 + 2 * len(current.blobs)):
+            current, price = self.reweigh(current.blobs), self._price(current.blobs)
+            goal = current.loss + price * len(current.blobs) - 2 - 0.01 * current.loss
+            better = next((n for n in self._neighbours(current, counts) if n.loss + price * len(n.blobs) < goal), None)
+            if better is None:
+                break
+            current = better
+        final = self.descend(current.blobs, most_steps, _TOLERANCE)
+        return replace(final, losses=current.losses[:-1] + final.losses)
