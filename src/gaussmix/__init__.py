@@ -8,11 +8,22 @@ if TYPE_CHECKING:
     from gaussmix.estimators.gaussian import GaussianMixture
     from gaussmix.estimators.moment import MomentMixture
     from gaussmix.inputs import FileNotice
-    from gaussmix.moments.sketch import Sketch
     from gaussmix.model.mixture import Mixture
     from gaussmix.model.notices import CoverageWarning, DegenerateFitWarning, RangeEdgeWarning
+    from gaussmix.moments.sketch import Sketch
 
-__all__ = ["CoverageWarning", "DegenerateFitWarning", "FileNotice", "GaussianMixture", "Mixture", "MomentMixture", "RangeEdgeWarning", "Sketch", "metrics", "plot"]
+__all__ = [
+    "CoverageWarning",
+    "DegenerateFitWarning",
+    "FileNotice",
+    "GaussianMixture",
+    "Mixture",
+    "MomentMixture",
+    "RangeEdgeWarning",
+    "Sketch",
+    "metrics",
+    "plot",
+]
 
 # Imported on first use: scikit-learn alone takes longer to import than most fits take.
 _HOMES = {

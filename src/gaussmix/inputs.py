@@ -75,7 +75,9 @@ def _file_rows(X: Any, sample_weight: Any, n_jobs: int | None, like: ModelColumn
     files = Files(X if isinstance(X, list | tuple) else [X], n_jobs=n_jobs)
     by_name = isinstance(sample_weight, str)
     files = files.choose(weights=sample_weight if by_name else None) if like is None else files.match(*like)
-    rows = files.rows(sample_weight if by_name or sample_weight is None else np.asarray(sample_weight, dtype=np.float64))
+    rows = files.rows(
+        sample_weight if by_name or sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
+    )
     if files.notes:
         warnings.warn(" ".join([*files.notes, f"Using {files.describe()}."]), FileNotice, stacklevel=4)
     return rows
@@ -126,4 +128,6 @@ def check_columns(rows: Rows, n_columns: int, names: Sequence[str] | None, owner
         raise ValueError(message)
     if rows.n_columns != n_columns:
         hint = " Reshape your data with X.reshape(1, -1) if it is one row." if rows.n_columns == 1 else ""
-        raise ValueError(f"X has {rows.n_columns} features, but {owner} is expecting {n_columns} features as input.{hint}")
+        raise ValueError(
+            f"X has {rows.n_columns} features, but {owner} is expecting {n_columns} features as input.{hint}"
+        )

@@ -61,7 +61,9 @@ def recovery_rate(true: Any, fitted: Any) -> float:
     matching = _Matching(true, fitted)
     pairs = matching.pairs
     limits = 0.2**2 * matching.true.variances.sum(axis=1)[pairs[0]]
-    found = (matching.shifts[pairs] <= limits) & (matching.spreads[pairs] <= limits) & (matching.weights[pairs] <= 0.1**2)
+    found = (
+        (matching.shifts[pairs] <= limits) & (matching.spreads[pairs] <= limits) & (matching.weights[pairs] <= 0.1**2)
+    )
     return float(found.sum() / matching.true.n_components)
 
 
@@ -77,7 +79,9 @@ def jensen_shannon(p: Any, q: Any, random_state: Any = None, n_samples: int = 50
 def centroid_index(true_means: Any, fitted_means: Any) -> int:
     """How many clusters are misplaced: map each centre to the other side's nearest, and count those never hit."""
     a, b = (
-        as_mixture(means).means if isinstance(means, Mixture) or hasattr(means, "means_") else np.asarray(means, dtype=float)
+        as_mixture(means).means
+        if isinstance(means, Mixture) or hasattr(means, "means_")
+        else np.asarray(means, dtype=float)
         for means in (true_means, fitted_means)
     )
     distances = cdist(a.reshape(len(a), -1), b.reshape(len(b), -1))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from gaussmix.em.climb import Fit, Rules, Start
 from gaussmix.em.moves import Moves
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.search import Search, sampling_noise
+from gaussmix.em.search import BUDGET, Search, sampling_noise
 from gaussmix.em.selection import Model, Table
 from gaussmix.em.soundness import climb_soundly, evidence
 from gaussmix.kernels.packed import width, with_layout
@@ -55,16 +54,29 @@ def _find_strays(density: Density, limit: float, block: Block) -> Summary:
 
 class Strategy:
     def __init__(
-        self, rows: Rows, pilot: Pilot, families: list[Family], counts: list[int] | None, options: Options, rng: np.random.Generator
+        self,
+        rows: Rows,
+        pilot: Pilot,
+        families: list[Family],
+        counts: list[int] | None,
+        options: Options,
+        rules: Rules,
+        rng: np.random.Generator,
     ) -> None:
         self.rows, self.families, self.counts, self.options, self.rng = rows, families, counts, options, rng
-        self.pilot, self.floor = pilot, pilot.floor
-        self.rules = options.rules(pilot, rows.survey.mass, evidence(rows), "Fitting")
+        self.pilot, self.rules = pilot, rules
         self.table = Table(options.criterion, rows.survey.mass)
         self.search = self._search(pilot)
 
     def _search(self, pilot: Pilot) -> Search:
-        return Search(pilot, self._search_rules(pilot), self.options.criterion, self.options.max_iter, self.options.n_init, self.rng)
+        return Search(
+            pilot,
+            self._search_rules(pilot),
+            self.options.criterion,
+            self.options.max_iter,
+            self.options.n_init,
+            self.rng,
+        )
 
     def _search_rules(self, pilot: Pilot) -> Rules:
         return self.options.rules(self.pilot, pilot.mass, evidence(pilot.rows), "Searching")
@@ -77,8 +89,12 @@ class Strategy:
         """Search on more rows for as long as the sample is too small to tell the best optima apart."""
         while (size := self._larger_size()) and any(cell.near_misses for cell in self.search.cells.values()):
             self._enlarge_pilot(size)
-            self.search.thorough = not self._larger_size()
+            self._set_budget()
             self.search.run()
+
+    def _set_budget(self) -> None:
+        # With a larger sample to come, more patience would only fit this one's noise.
+        self.search.budget = 0 if self._larger_size() else self.search.work + BUDGET
 
     def _larger_size(self) -> int:
         """The next sample size for a single model's search, or 0 if there is no larger one to afford."""
@@ -92,7 +108,7 @@ class Strategy:
 
     def run(self) -> Table:
         counts = self.counts or range(1, min(FIRST_RANGE, self.rows.survey.n_used) + 1)
-        self.search.thorough = not self._larger_size()
+        self._set_budget()
         self.search.add((family, k) for family in self.families for k in counts)
         if self.counts is None:
             self._widen()
@@ -191,7 +207,12 @@ class Strategy:
         if self._is_allowed(k - 1):
             seeds += [((family, k - 1), moments) for moments in moves.shrunk_to(k - 1)]
         starts = [
-            Start(model[0], with_layout(moments, family.d, model[0].full), self.options.max_iter, self._to_beat(winner, model))
+            Start(
+                model[0],
+                with_layout(moments, family.d, model[0].full),
+                self.options.max_iter,
+                self._to_beat(winner, model),
+            )
             for model, moments in seeds
             if model not in self.table.fits or not self.table.fits[model].converged
         ]

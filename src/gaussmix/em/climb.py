@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -49,6 +48,7 @@ class Start:
     max_steps: int
     target: float = -np.inf  # give up once this likelihood is out of reach
     exact: bool = False
+    reweigh: Callable[[Block], Array] | None = None  # its own weights for each block, in place of the rows'
     previous: float = -np.inf  # the likelihood one step ago, for a warm start
 
 
@@ -79,10 +79,32 @@ _SINGULAR = (
 )
 
 
-def _sums(factors: Array, table: Array | None, spans: Array, shared: Array, most: int, block: Block) -> Summary:
-    if block.has_gaps and table is not None:
-        return accumulate_with_gaps(block.values, block.weights, factors, table, spans, shared, most)
-    return accumulate(block.values, block.weights, factors, spans, shared, most)
+@dataclass(frozen=True, slots=True)
+class Pass:
+    """The block function of the E-step, for the models in `spans`."""
+
+    factors: Array
+    table: Array | None  # for rows with gaps
+    spans: Array
+    shared: Array
+    most_components: int
+    reweighs: Sequence[Any]  # for each model, or empty
+
+    def __call__(self, block: Block) -> Summary:
+        totals = np.zeros(self.factors.shape), np.zeros((len(self.shared), 2))
+        if not self.reweighs:
+            self._add(block, block.weights, self.spans, totals)
+        for m in range(len(self.spans) if self.reweighs else 0):
+            self._add(block, self.reweighs[self.spans[m, 0]](block), self.spans[m : m + 1], totals)
+        return totals
+
+    def _add(self, block: Block, weights: Array | None, spans: Array, totals: tuple[Array, Array]) -> None:
+        if block.has_gaps and self.table is not None:
+            accumulate_with_gaps(
+                block.values, weights, self.factors, self.table, spans, self.shared, self.most_components, totals
+            )
+        else:
+            accumulate(block.values, weights, self.factors, None, spans, self.shared, self.most_components, totals)
 
 
 class Batch:
@@ -100,6 +122,7 @@ class Batch:
         self.shared = np.array([start.family.code == "EEE" for start in starts])
         # Diagonal families are floored before they are constrained, and must not be again.
         self.matrix_floor = rules.floor[:-1] * starts[0].family.full
+        self.reweighs = [start.reweigh for start in starts if start.reweigh]
         self.unsettled = np.zeros(len(starts))
         self.frames = None if all(start.family.closed_form for start in starts) else self._first_frames(sizes)
 
@@ -134,7 +157,7 @@ class Batch:
         self.factorise(spans)
         cost = pass_cost(len(spans) * len(self.params) // len(self.spans), self.params.shape[1])
         table = None if rows.has_gaps is False else gap_table(self.factors, self.d)
-        return rows.reduce(functools.partial(_sums, self.factors, table, spans, self.shared, self.most), cost)
+        return rows.reduce(Pass(self.factors, table, spans, self.shared, self.most, self.reweighs), cost)
 
 
 def _climb_together(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[Fit]:

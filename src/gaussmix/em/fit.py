@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 
 from gaussmix.em.auto import FIRST_RANGE, Strategy, pilot_size
-from gaussmix.em.climb import Fit
-from gaussmix.em.fixed import count_fixed, parse_fixed
+from gaussmix.em.climb import Fit, Rules
+from gaussmix.em.fixed import parse_fixed
 from gaussmix.em.given import fit_given, given_parts
 from gaussmix.em.options import Options, component_counts
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.selection import Table, criteria
+from gaussmix.em.selection import Table
 from gaussmix.em.soundness import evidence, explain
 from gaussmix.kernels.packed import width
-from gaussmix.model.families import resolve_families
+from gaussmix.model.families import Family, resolve_families
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.notices import DegenerateFitWarning, NotConverged, range_edge_warnings, require_memory
 from gaussmix.rows.base import Rows
 
+_GLANCE = 4000  # rows: enough for the columns' scales, when there is no start to find
 _PARAMETER_COPIES = 20  # the climb's state, the sums in flight, and the results
 
 
@@ -26,6 +27,7 @@ _PARAMETER_COPIES = 20  # the climb's state, the sums in flight, and the results
 class Result:
     mixture: Mixture
     fit: Fit
+    rules: Rules
     selection: dict[str, Any]
     warnings: list[Warning]
 
@@ -64,55 +66,94 @@ def _warnings(fit: Fit, table: Table, rows: Rows, counts: list[int] | None, opti
     return found + range_edge_warnings(len(fit.params), counts)
 
 
-def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Result:
-    d = rows.n_columns
-    families = resolve_families(options.covariance_type, d)
-    largest = max(component_counts(options.n_components, rows.n_rows) or [1])
+def _runners_up(table: Table) -> list[dict[str, Any]]:
+    def value(fit: Fit) -> float:
+        return table.criteria(fit)[table.criterion]
+
+    best = table.ranked()[0]
+    others = [fit for fit in table.ranked(finished=False) if fit is not best][:3]
+    return [
+        {
+            "covariance_type": fit.family.name,
+            "n_components": len(fit.params),
+            "margin": value(fit) - value(best),
+            "note": "degenerate" if fit.flaws else "" if fit.converged else "not converged",
+        }
+        for fit in others
+    ]
+
+
+def _from_given_starts(
+    rows: Rows,
+    pilot: Pilot,
+    families: list[Family],
+    counts: list[int] | None,
+    options: Options,
+    rules: Rules,
+    rng: np.random.Generator,
+) -> Table:
+    table = Table(options.criterion, rows.survey.mass, rules.held.n_parameters(families[0]) if rules.held else 0)
+    for k in counts or range(1, rows.survey.n_used + 1):
+        if counts is None and k > max(FIRST_RANGE, len(table.ranked()[0].params) + 2 if table.fits else 0):
+            break
+        table.offer(fit_given(rows, pilot, family, k, options, rules, rng) for family in families)
+    return table
+
+
+def _check_request(rows: Rows, families: list[Family], options: Options) -> list[int] | None:
+    """Refuse what cannot be done, the cheapest checks first. Returns the numbers of components to try."""
+    d, largest = rows.n_columns, max(component_counts(options.n_components, rows.n_rows) or [FIRST_RANGE])
     needed = 8 * _PARAMETER_COPIES * largest * width(d, any(family.full for family in families))
-    require_memory(needed, f"Fitting {largest} components to {d} columns", "Use fewer of either, or covariance_type='diag'")
-    survey = rows.survey
-    counts = component_counts(options.n_components, survey.n_used)
-    one_model = counts is not None and len(counts) == len(families) == 1
-    if not one_model and (options.has_inits or options.fixed):
-        raise ValueError("Starting values belong to one model: give a single n_components and covariance_type.")
-    if not one_model and survey.mass < 2 <= survey.n_used:
-        raise ValueError(
-            f"The weights sum to {survey.mass:.3g}, but they count as frequencies when models are compared. "
-            "Scale them to sum to the number of observations."
+    require_memory(
+        needed, f"Fitting {largest} components to {d} columns", "Use fewer of either, or a diagonal covariance"
+    )
+    rows.require_observations()
+    counts = component_counts(options.n_components, rows.survey.n_used)
+    if counts is None or len(counts) * len(families) > 1:
+        if options.has_inits or options.fixed:
+            raise ValueError("Starting values belong to one model: give a single n_components and covariance_type.")
+        if rows.survey.mass < 2 <= rows.survey.n_used:
+            raise ValueError(
+                f"The weights sum to {rows.survey.mass:.3g}, but they count as frequencies when models are compared. "
+                "Scale them to sum to the number of observations."
+            )
+    return counts
+
+
+def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Result:
+    families = resolve_families(options.covariance_type, rows.n_columns)
+    counts, survey = _check_request(rows, families, options), rows.survey
+    size = pilot_size(rows.n_rows, families, counts or list(range(1, FIRST_RANGE + 1)))
+    pilot = Pilot.draw(rows, min(size, _GLANCE) if options.warm or options.has_all_inits else size, rng)
+    rules = options.rules(pilot, survey.mass, evidence(rows), "Fitting")
+    if options.fixed and counts:
+        rules = replace(
+            rules, held=parse_fixed(options.fixed, counts[0], families[0], given_parts(options, families[0], counts[0]))
         )
-    first_counts = counts or list(range(1, min(FIRST_RANGE, survey.n_used) + 1))
-    pilot = Pilot.draw(rows, pilot_size(rows.n_rows, families, first_counts), rng)
-
-    if options.has_inits or options.fixed or options.warm or options.starter:
-        masks = None
-        if options.fixed:
-            masks = parse_fixed(options.fixed, largest, families[0], given_parts(options, families[0], largest))
-        table = Table(options.criterion, survey.mass, count_fixed(masks, families[0]) if masks else 0)
-        rules = options.rules(pilot, survey.mass, evidence(rows), "Fitting")
-        table.offer(fit_given(rows, pilot, family, k, options, rules, masks, rng) for family in families for k in first_counts)
-        while counts is None and (top := max(k for _, k in table.fits)) == len(table.ranked()[0].params) < survey.n_used:
-            table.offer(fit_given(rows, pilot, family, top + 1, options, rules, masks, rng) for family in families)
+    if options.has_inits or options.warm or options.starter:
+        table = _from_given_starts(rows, pilot, families, counts, options, rules, rng)
     else:
-        table = Strategy(rows, pilot, families, counts, options, rng).run()
+        table = Strategy(rows, pilot, families, counts, options, rules, rng).run()
 
-    fit = table.ranked()[0]
-    if not (options.has_inits or options.warm):
-        fit = _sorted(fit)
-    n_parameters = table.n_parameters((fit.family, len(fit.params)))
+    fit = table.ranked()[0] if options.has_inits or options.warm else _sorted(table.ranked()[0])
+    warnings = _warnings(fit, table, rows, counts, options)
     record = {
         "method": "em",
         "covariance_type": fit.family.name,
         "n_rows": survey.n_used,
         "total_weight": survey.mass,
+        "n_partial_rows": survey.n_partial,
+        "n_blank_rows": survey.n_blank,
         "log_likelihood": fit.log_likelihood,
-        "n_parameters": n_parameters,
-        **criteria(fit.log_likelihood, fit.doubt, n_parameters, survey.mass),
+        "n_parameters": table.n_parameters((fit.family, len(fit.params))),
+        **table.criteria(fit),
         "criterion": options.criterion,
         "n_iter": fit.n_steps,
         "converged": fit.converged,
         "degenerate": bool(fit.flaws),
-        "n_partial_rows": survey.n_partial,
-        "n_blank_rows": survey.n_blank,
+        "n_models": len(table.fits),
+        "runners_up": _runners_up(table),
+        "warnings": list(map(str, warnings)),
     }
     mixture = Mixture._from_packed(fit.params, fit.family, rows.names, record)
-    return Result(mixture, fit, table.columns(families), _warnings(fit, table, rows, counts, options))
+    return Result(mixture, fit, replace(rules, on_pass=None), table.columns(families), warnings)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gaussmix.kernels.packed import width
 from gaussmix.model.families import Family
 from gaussmix.rows.base import Array
 
@@ -34,12 +35,26 @@ class Held:
             models[:, ~self.weights, 0] = free / free.sum(axis=1, keepdims=True) * max(1 - kept.sum(), 0.0)
             models[:, self.weights, 0] = kept
 
+    def n_parameters(self, family: Family) -> int:
+        """How many of the family's parameters are held."""
+        weights, means, covariances = (int(mask.sum()) for mask in (self.weights, self.means, self.covariances))
+        spread = family.n_covariance_parameters(covariances) if covariances else 0
+        return min(weights, len(self.weights) - 1) + means * family.d + spread
+
     def _models(self, packed: Array) -> Array:
         return packed.reshape(-1, *self.values.shape)
 
 
-def parse_fixed(fixed: object, k: int, family: Family, given: Mapping[str, object]) -> dict[str, Array]:
-    """Check the `fixed` argument against the starting values that were `given`, and turn it into masks."""
+def overlay(params: Array, given: Mapping[str, Array | None], d: int) -> Array:
+    """Write whichever starting values were given into packed parameters."""
+    for part, columns in zip(_SOURCES, (slice(1), slice(1, 1 + d), slice(1 + d, None)), strict=True):
+        if (values := given[part]) is not None:
+            params[:, columns] = values.reshape(len(params), -1)
+    return params
+
+
+def parse_fixed(fixed: object, k: int, family: Family, given: Mapping[str, Array | None]) -> Held:
+    """Check the `fixed` argument against the starting values that were `given`."""
     if not isinstance(fixed, Mapping) or not set(fixed) <= set(_SOURCES):
         raise ValueError(f"fixed must be a dict with keys among {list(_SOURCES)}; got {fixed!r}.")
     masks = {}
@@ -50,7 +65,9 @@ def parse_fixed(fixed: object, k: int, family: Family, given: Mapping[str, objec
         elif chosen.size == 0 or (chosen.dtype.kind in "iu" and chosen.min() >= 0 and chosen.max() < k):
             mask = np.isin(np.arange(k), chosen)
         else:
-            raise ValueError(f"fixed[{part!r}] must be True, or component numbers from 0 to {k - 1}; got {fixed[part]!r}.")
+            raise ValueError(
+                f"fixed[{part!r}] must be True, or component numbers from 0 to {k - 1}; got {fixed[part]!r}."
+            )
         if mask.any() and given[part] is None:
             raise ValueError(f"fixed holds the {part} at their starting values, so {source} must be given.")
         masks[part] = mask
@@ -59,12 +76,4 @@ def parse_fixed(fixed: object, k: int, family: Family, given: Mapping[str, objec
             f"With covariance_type {family.name!r} the components share covariance parameters, "
             "so fix all of the covariances or none."
         )
-    return masks
-
-
-def count_fixed(masks: Mapping[str, Array], family: Family) -> int:
-    """How many parameters the masks take away from a family's count."""
-    k = len(masks["weights"])
-    weights, means, covariances = (int(masks[part].sum()) for part in _SOURCES)
-    spread = family.n_covariance_parameters(covariances) if covariances else 0
-    return min(weights, k - 1) + means * family.d + spread
+    return Held(**masks, values=overlay(np.zeros((k, width(family.d, family.full))), given, family.d), d=family.d)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix.em.climb import Batch, Fit, Rules, Start, climb
-from gaussmix.em.fixed import Held
+from gaussmix.em.fixed import overlay
 from gaussmix.em.moves import Moves, from_labels, partitions
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
@@ -78,7 +78,9 @@ def _matching_moments(parts: dict[str, Any], family: Family, k: int, pilot: Pilo
     if parts["means"] is not None:
         units = np.ones(d) if spherical else np.where(pilot.constant, 1, pilot.scale)
         nearest = Density(pack(np.ones(k), parts["means"], np.tile(units**2, (k, 1))), d)
-        return from_labels(pilot, nearest.labels(make_block(pilot.filled, None, 0, None)).astype(np.intp), k, family.full)
+        return from_labels(
+            pilot, nearest.labels(make_block(pilot.filled, None, 0, None)).astype(np.intp), k, family.full
+        )
     moments = from_labels(pilot, next(partitions(pilot, k, spherical, family.full, rng)), k, family.full)
     moments = moments[np.argsort(moments[:, 1])]
     if parts["weights"] is not None and np.ptp(parts["weights"]) > 0:
@@ -109,7 +111,9 @@ def _all_alike(start: Start) -> bool:
 def _escaped(fit: Fit, rows: Rows, pilot: Pilot, options: Options, rules: Rules, rng: np.random.Generator) -> Fit:
     """Identical components can settle on a trivial difference without ever parting. Part them, if that pays."""
     model = fit.family, len(fit.params)
-    moments = from_labels(pilot, next(partitions(pilot, model[1], False, fit.family.full, rng)), model[1], fit.family.full)
+    moments = from_labels(
+        pilot, next(partitions(pilot, model[1], False, fit.family.full, rng)), model[1], fit.family.full
+    )
     to_beat = fit.merit + sampling_noise(model)
     judge(parted := climb(rows, [Start(fit.family, moments, options.max_iter, to_beat)], rules), rows, pilot, rules)
     is_trivial = Moves(fit, pilot, rng).merges[1][0] < 0.1 / model[1]
@@ -117,14 +121,7 @@ def _escaped(fit: Fit, rows: Rows, pilot: Pilot, options: Options, rules: Rules,
 
 
 def fit_given(
-    rows: Rows,
-    pilot: Pilot,
-    family: Family,
-    k: int,
-    options: Options,
-    rules: Rules,
-    masks: dict[str, Array] | None,
-    rng: np.random.Generator,
+    rows: Rows, pilot: Pilot, family: Family, k: int, options: Options, rules: Rules, rng: np.random.Generator
 ) -> Fit:
     d, parts = pilot.d, given_parts(options, family, k)
     starts = []
@@ -142,21 +139,23 @@ def fit_given(
                 moments = _matching_moments(parts, family, k, pilot, rng)
             else:
                 moments = options.starter(seen.filled, seen.weights, k, family.full)
-            batch = Batch([Start(family, moments, 0)], rules)
+            batch = Batch([Start(family, moments, 0)], replace(rules, held=None))
             batch.maximise(moments, batch.spans)
-            for part, columns in zip(parts.values(), (0, slice(1, 1 + d), slice(1 + d, None)), strict=True):
-                if part is not None:
-                    batch.params[:, columns] = part
+            overlay(batch.params, parts, d)
             starts.append(Start(family, batch.params, options.max_iter, exact=True))
-    if masks is not None:
-        rules = replace(rules, held=Held(**masks, values=starts[0].packed, d=d))
     fits = climb(rows, starts, rules)
     judge(fits, rows, pilot, rules)
     # With a number for reg_covar, restarts are ranked as scikit-learn ranks them.
     best = max(fits, key=lambda fit: fit.merit if rules.floor.any() else fit.trace[max(fit.n_steps - 1, 0)])
-    if options.starter is not None and rules.accelerate and not rules.per_row and best.converged and _all_alike(starts[0]):
+    if (
+        options.starter is not None
+        and rules.accelerate
+        and not rules.per_row
+        and best.converged
+        and _all_alike(starts[0])
+    ):
         best = _escaped(best, rows, pilot, options, rules, rng)
-    for _ in range(k if rules.accelerate and masks is None and options.max_iter else 0):
+    for _ in range(k if rules.accelerate and rules.held is None and options.max_iter else 0):
         if (reseeded := _reseeded(best, pilot, rng)) is None:
             break
         judge(again := climb(rows, [Start(family, reseeded, options.max_iter)], rules), rows, pilot, rules)

@@ -45,7 +45,15 @@ def partitions(pilot: Pilot, k: int, spherical: bool, full: bool, rng: np.random
         for metric in metrics:
             # Plain seeds are worse on average but vary more, which is what later laps are for.
             greedy = lap == 0 or k > 10
-            yield kmeans(pilot.filled, pilot.weights, k, metric[None], rng, trials=None if greedy else 1, most_steps=10 if greedy else 1)
+            yield kmeans(
+                pilot.filled,
+                pilot.weights,
+                k,
+                metric[None],
+                rng,
+                trials=None if greedy else 1,
+                most_steps=10 if greedy else 1,
+            )
 
 
 @functools.cache
@@ -147,7 +155,7 @@ class Moves:
                 yield pair, cost
 
     def shrunk_to(self, k: int) -> list[Array]:
-        """The moments after the cheapest merges, unless too few pairs are near each other.""" 
+        """The moments after the cheapest merges, unless too few pairs are near each other."""
         joined = [pair for pair, _ in itertools.islice(self._disjoint_merges(), self.k - k)]
         return [self.rebuilt(self.moments, [], joined)] if len(joined) == self.k - k else []
 
@@ -183,8 +191,8 @@ class Moves:
             joined.append(pair)
         starts: list[Array | None] = [self.rebuilt(halves, cut, joined)] if len(cut) > 1 else []
         pairs, costs = self.merges
-        draws = (self.rng.exponential(daring, (count + 1, 2)).astype(int) % [self.k, len(pairs)])
-        draws[0] = 0, int((pairs == ranked[0]).any(axis=1).argmax())  # The best cut, and its nearest neighbour.
+        draws = self.rng.exponential(daring, (count + 1, 2)).astype(int) % [self.k, len(pairs)]
+        draws[0] = (0, int((pairs == ranked[0]).any(axis=1).argmax()))  # The best cut, and its nearest neighbour.
         draws[1] *= daring >= 1
         for rank, order in dict.fromkeys(map(tuple, draws.tolist())):
             c, pair = ranked[rank], pairs[order].tolist()

@@ -40,7 +40,9 @@ def component_counts(n_components: Any, n_rows: int) -> list[int] | None:
     many = np.iterable(n_components) and not isinstance(n_components, str)
     counts = list(n_components) if many else [n_components]
     if not counts or not all(isinstance(k, Integral) and int(k) >= 1 for k in counts):
-        raise ValueError(f"n_components must be an integer of at least 1, a sequence of them, or 'auto'; got {n_components!r}.")
+        raise ValueError(
+            f"n_components must be an integer of at least 1, a sequence of them, or 'auto'; got {n_components!r}."
+        )
     if min(counts) > n_rows:
         raise ValueError(
             f"Expected n_samples >= n_components, but there are {min(counts)} components and n_samples = {n_rows}. "
@@ -84,6 +86,10 @@ class Options:
     @property
     def has_inits(self) -> bool:
         return any(value is not None for value in (self.weights_init, self.means_init, self.precisions_init))
+
+    @property
+    def has_all_inits(self) -> bool:
+        return all(value is not None for value in (self.weights_init, self.means_init, self.precisions_init))
 
     def rules(self, pilot: Pilot, mass: float, evidence: float, stage: str) -> Rules:
         """The rules for climbing on rows of this total weight, which amount to `evidence` observations."""

@@ -28,11 +28,16 @@ class Pilot:
         self.has_gaps = bool(np.isnan(ordered[:, -1]).any())
         self.block = Block(values, None, 0, self.has_gaps)
         if (huge := np.fmax(-ordered[:, 0], np.fmax.reduce(ordered, axis=1)) > LARGEST).any():
-            raise ValueError(f"Values in {column_label(source.names, int(huge.argmax()))} are too large to square. Rescale them.")
+            raise ValueError(
+                f"Values in {column_label(source.names, int(huge.argmax()))} are too large to square. Rescale them."
+            )
         self.n_distinct, self.step, self.scale = np.array([_resolution(column) for column in ordered]).T
         self.constant = self.scale == 0
         if (tiny := ~self.constant & (self.scale < 1 / LARGEST)).any():
-            raise ValueError(f"Values in {column_label(source.names, int(tiny.argmax()))} are too close together to square. Rescale them.")
+            raise ValueError(
+                f"Values in {column_label(source.names, int(tiny.argmax()))} are too close together to square. "
+                "Rescale them."
+            )
         floor = np.where(self.constant, NO_SPREAD_FLOOR, _FLOOR_SHARE * self.scale**2)
         # Nor can a variance be known more finely than float64 holds the values.
         floor = np.maximum(floor, (1e-15 * np.nan_to_num(np.abs(ordered[:, 0])) * self.constant) ** 2)
@@ -99,7 +104,7 @@ class Pilot:
 
 
 def _resolution(ordered: Array) -> tuple[int, float, float]:
-    """A sorted column's number of distinct values, its smallest step, and a standard deviation for its tightest cluster of values."""
+    """A sorted column's number of distinct values, its smallest step, and the scale of its tightest cluster."""
     gaps = ordered[1:] - ordered[:-1]
     distinct = np.concatenate([ordered[:1], ordered[1:][gaps > 0]])
     if len(distinct) < 2:

@@ -31,7 +31,7 @@ _SWOLLEN_STEPS = 12
 _KEPT = 3
 _FEW = 10  # components, up to which a fresh partition has a fair chance
 _MOST_ROUNDS = 100
-_WORK = 4e9  # nanoseconds by the cost model, never by the clock, after which near misses buy nothing
+BUDGET = 4e9  # nanoseconds by the cost model, never by the clock, after which near misses buy nothing
 
 Trial = tuple[Model, Start]
 
@@ -84,11 +84,13 @@ def sampling_noise(model: Model) -> float:
 
 
 class Search:
-    def __init__(self, pilot: Pilot, rules: Rules, criterion: str, max_steps: int, n_init: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, pilot: Pilot, rules: Rules, criterion: str, max_steps: int, n_init: int, rng: np.random.Generator
+    ) -> None:
         self.criterion, self.rng, self.n_init, self.steps = criterion, rng, n_init, min(max_steps, _STEPS)
         self.cells: dict[Model, Cell] = {}
         self.work = 0.0
-        self.thorough = True  # Off while a larger sample is to come: more patience would only fit this one's noise.
+        self.budget = BUDGET
         self._use(pilot, rules)
 
     def _use(self, pilot: Pilot, rules: Rules) -> None:
@@ -141,7 +143,10 @@ class Search:
                 labellings = self._labellings.setdefault(key, partitions(self.pilot, *key, self.rng))
                 count = 1 if k == 1 else laps * (2 + (family.full and k <= _FEW))
                 chosen = itertools.islice(labellings, count) if distinct is None else [distinct]
-                shared[key] = [from_labels(self.pilot, labels, k, family.full) for labels in chosen], distinct is not None
+                shared[key] = (
+                    [from_labels(self.pilot, labels, k, family.full) for labels in chosen],
+                    distinct is not None,
+                )
             starts, self.cells[family, k].closed = shared[key]
             trials += [self._trial((family, k), moments) for moments in starts]
         return trials
@@ -184,14 +189,14 @@ class Search:
 
     def _has_patience(self, model: Model, effort: _Effort) -> bool:
         cell = self.cells[model]
-        earned = cell.near_misses if self.work < _WORK and self.thorough else 0
+        earned = cell.near_misses if self.work < self.budget else 0
         return model[1] > 1 and cell.failures < min(effort.patience + earned, effort.most_patience)
 
     def _stiff_start(self, model: Model) -> Array:
         """The best fit with one diagonal covariance for all. Free shapes hide a misplaced component; these cannot."""
         stiff = Family("EII" if model[0].code[1] == "I" else "EEI", model[0].d), model[1]
         search = Search(self.pilot, self.rules, self.criterion, min(self.steps, _SWOLLEN_STEPS), 1, self.rng)
-        search.thorough = False
+        search.budget = 0
         search.add([stiff])
         labels = Density(search.cells[stiff].fits[0].params, self.pilot.d).labels(self.pilot.block)
         return from_labels(self.pilot, labels.astype(np.intp), model[1], model[0].full)
@@ -201,7 +206,7 @@ class Search:
         halves, gains = moves.splits(cell.failures)
         starts = moves.swapped(halves, gains, effort.swaps, 0.7 + 0.4 * cell.failures)
         in_doubt, trials = bool(starts or cell.near_misses), []
-        if effort is _ALONE and self.thorough and cell.near_misses and k > 3 and not cell.stiffened:
+        if effort is _ALONE and self.work < 2 * self.budget and cell.near_misses and k > 3 and not cell.stiffened:
             cell.stiffened = True
             starts.append(self._stiff_start(model))
         if cell.failures and not (best := cell.fits[0]).converged and not best.flaws and in_doubt:
@@ -236,7 +241,9 @@ class Search:
         moves = cell.moves = cell.moves or Moves(cell.fits[0], self.pilot, self.rng)
         trials = self._seeds(model, moves, effort) if cell.news else []
         if cell.swollen is not None:
-            trials += [self._trial(model, start) for start in Moves(cell.swollen, self.pilot, self.rng).shrunk_to(model[1])]
+            trials += [
+                self._trial(model, start) for start in Moves(cell.swollen, self.pilot, self.rng).shrunk_to(model[1])
+            ]
         if patient:
             trials += self._own_moves(model, moves, effort)
         cell.failures, cell.news, cell.swollen = cell.failures + patient, False, None

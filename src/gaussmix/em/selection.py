@@ -37,6 +37,9 @@ class Table:
         """The criterion of a fit with likelihood 0 and no doubt."""
         return criteria(0.0, 0.0, self.n_parameters(model), self.mass)[self.criterion]
 
+    def criteria(self, fit: Fit) -> dict[str, float]:
+        return criteria(fit.log_likelihood, fit.doubt, self.n_parameters((fit.family, len(fit.params))), self.mass)
+
     def value(self, fit: Fit) -> float:
         """The criterion, with no credit for a spike."""
         n_parameters = self.n_parameters((fit.family, len(fit.params)))
@@ -46,7 +49,12 @@ class Table:
         """Sound fits first and, if the climbs are `finished`, converged ones. Ties go to the simpler family."""
         return sorted(
             self.fits.values(),
-            key=lambda fit: (bool(fit.flaws), finished and not fit.converged, round(self.value(fit), 6), sum(fit.family.rule)),
+            key=lambda fit: (
+                bool(fit.flaws),
+                finished and not fit.converged,
+                round(self.value(fit), 6),
+                sum(fit.family.rule),
+            ),
         )
 
     def columns(self, families: list[Family]) -> dict[str, Any]:
@@ -59,7 +67,7 @@ class Table:
                     "n_components": k,
                     "log_likelihood": fit.log_likelihood,
                     "n_parameters": n_parameters,
-                    **criteria(fit.log_likelihood, fit.doubt, n_parameters, self.mass),
+                    **self.criteria(fit),
                     "converged": fit.converged,
                     "degenerate": bool(fit.flaws),
                 }

@@ -68,13 +68,13 @@ def _find_flaws(fits: Sequence[Fit], pilot: Pilot, n: float, rules: Rules) -> No
     least, enough = np.repeat([_rows_needed(fit.family, varying) for fit in fits], sizes, axis=0).T
     counts = np.concatenate([fit.moments[:, 0] for fit in fits]) * n
     is_collapsed = collapsed.any(axis=1)
-    suspects = np.flatnonzero((counts < enough) | is_collapsed)
+    suspects = np.flatnonzero((counts < np.maximum(enough, (np.repeat(sizes, sizes) == 1) * (d + 1))) | is_collapsed)
     for c, m in zip(suspects.tolist(), np.searchsorted(ends, suspects, side="right").tolist(), strict=True):
         fit, own = fits[m], slice(ends[m] - sizes[m], ends[m])
         component = c - int(own.start)
         if rules.held is not None and rules.held.covariances[component]:
             continue
-        if counts[c] < least[c] - 0.75 * (sizes[m] == 1):
+        if counts[c] < (least[c] if sizes[m] > 1 else 1.5 + max(varying - 1, 0) * fit.family.full):
             fit.flaws.append((component, EMPTY if counts[c] < 0.5 else FEW_ROWS, -1))
         elif is_collapsed[c] and (fit.family.code[1] != "I" or (collapsed[c] | pilot.constant).all()):
             variances = diagonals(params, d)[c]
@@ -138,7 +138,9 @@ def judge(fits: Sequence[Fit], rows: Rows, pilot: Pilot, rules: Rules) -> None:
         fit.widened = _widen(fit, pilot, n)
         starts.append(Start(_unconstrained(d, fit.family.full), fit.widened, 0, exact=True))
     for fit, widened in zip(flawed, climb(rows, starts, Rules(pilot.floor, accelerate=False)), strict=True):
-        fit.merit = min(widened.log_likelihood, fit.log_likelihood) - _margin(fit, widened.params, n) * rows.survey.mass / n
+        fit.merit = (
+            min(widened.log_likelihood, fit.log_likelihood) - _margin(fit, widened.params, n) * rows.survey.mass / n
+        )
 
 
 @functools.cache
@@ -173,7 +175,10 @@ def explain(fit: Fit, rows: Rows) -> str:
         cause, cure = "has no rows", "Use fewer components, or another start"
     elif kind == FEW_ROWS and count < 1.5:
         place = ", ".join(f"{value:.6g}" for value in mean[:4]) + ", ..." * (d > 4)
-        cause, cure = f"sits on a single row, at ({place})", "Check that row for a wild value, or use fewer components"
+        cause, cure = (
+            f"sits on a single row, at ({place})",
+            "Check that row for a wild value, or use fewer components",
+        )
     elif kind == FEW_ROWS:
         cause = f"rests on {count:.0f} rows, too few for its own covariance in {d} column{'s' * (d > 1)}"
         cure = f"Use fewer components or columns, more rows, or {simpler}"

@@ -12,10 +12,11 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.kernels.packed import unpack
+from gaussmix.model.describe import as_text
 from gaussmix.model.families import Family
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.mixture import Mixture, make_rng
 from gaussmix.model.notices import NotConverged
+from gaussmix.model.uncertainty import Bootstrap
 from gaussmix.rows.base import Array, Rows
 
 _PARAMETERS = ("weights_", "means_", "covariances_", "precisions_cholesky_")
@@ -33,16 +34,20 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         raise NotImplementedError
 
+    def _bootstrap(self, rows: Rows, count: int, rng: np.random.Generator) -> Bootstrap:
+        raise NotImplementedError
+
     def __sklearn_is_fitted__(self) -> bool:
         return "means_" in vars(self)
 
     def _adopt(self, mixture: Mixture, family: Family, dtype: type, notices: Iterable[Warning]) -> None:
         """Set the fitted attributes, and then warn."""
         attributes = mixture._sklearn_attributes(family)
-        vars(self).update({name: value.astype(dtype, copy=False) for name, value in attributes.items()})
+        self.__dict__.update({name: value.astype(dtype, copy=False) for name, value in attributes.items()})
         self.n_components_, self.covariance_type_ = mixture.n_components, family.name
         self.n_features_in_ = mixture.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.pop("bootstrap_", None)
         if mixture.feature_names is not None:
             self.feature_names_in_ = np.array(mixture.feature_names, dtype=object)
         self._fitted = mixture, self._snapshot()
@@ -73,7 +78,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         else:
             covariances = np.asarray(self.covariances_, dtype=float)
         if covariances.shape != family.shape(k):
-            raise ValueError(f"covariances_ must have shape {family.shape(k)} for {family.name!r}; got {covariances.shape}.")
+            raise ValueError(
+                f"covariances_ must have shape {family.shape(k)} for {family.name!r}; got {covariances.shape}."
+            )
         params = np.column_stack([self.weights_, np.reshape(self.means_, (k, -1)), family.flatten(covariances, k)])
         return Mixture._from_packed(params, family, getattr(self, "feature_names_in_", None))
 
@@ -103,6 +110,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""
         mixture, rows = self._prepare(X, sample_weight)
+        if rows.dtype is np.float32 and rows.in_memory and not rows.weighted and not rows.survey.n_blank:
+            return float(self.score_samples(rows).mean())  # To the last digit, as in scikit-learn.
         mass, log_likelihood, _ = mixture._density.totals(rows)
         return log_likelihood / mass
 
@@ -112,3 +121,18 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         if not isinstance(n_samples, Integral) or n_samples < 1:
             raise ValueError(f"Invalid value for 'n_samples': {n_samples!r}. Ask for at least one row.")
         return mixture.sample(n_samples, self.random_state if random_state is None else random_state)
+
+    def bootstrap(
+        self, X: Any, n_replicates: int = 999, sample_weight: Any = None, random_state: Any = None
+    ) -> Bootstrap:
+        """Standard errors and intervals for the parameters, from refits to reweighted rows.
+
+        X is the data that was fitted. The result is kept as `bootstrap_`, and `summary()` then shows it.
+        """
+        rng = make_rng(self.random_state if random_state is None else random_state)
+        self.bootstrap_ = self._bootstrap(self._prepare(X, sample_weight)[1], n_replicates, rng)
+        return self.bootstrap_
+
+    def summary(self) -> str:
+        """The model in plain words, its runners-up, and a table of its components."""
+        return as_text(self.mixture_, getattr(self, "bootstrap_", None))

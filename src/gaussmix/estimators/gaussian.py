@@ -6,16 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 
+from gaussmix.em.bootstrap import bootstrap_em
+from gaussmix.em.climb import Rules
 from gaussmix.em.fit import Result, fit_mixture
+from gaussmix.em.online import Stream
 from gaussmix.em.options import MAX_ITER, Options, check_choice, check_count, is_auto
+from gaussmix.em.pilot import Pilot
 from gaussmix.em.selection import criteria
 from gaussmix.estimators.base import MixtureEstimator
 from gaussmix.estimators.starts import NAMED_STARTS, NamedStart
+from gaussmix.inputs import as_rows, check_columns
 from gaussmix.kernels.packed import with_layout
 from gaussmix.model.density import Density
 from gaussmix.model.mixture import make_rng
+from gaussmix.model.uncertainty import Bootstrap
 from gaussmix.rows.base import Rows
-from gaussmix.inputs import as_rows, check_columns
 
 
 class GaussianMixture(MixtureEstimator):
@@ -112,12 +117,41 @@ class GaussianMixture(MixtureEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of X. `sample_weight` holds frequencies."""
         rows = as_rows(X, sample_weight, self.n_jobs)
-        result = self._solve(rows, self.warm_start and self.__sklearn_is_fitted__())
-        self._record(result, rows)
+        result = fit_mixture(rows, *self._request(rows, self.warm_start and self.__sklearn_is_fitted__()))
+        if self.verbose:
+            print(
+                f"{'Converged' if result.fit.converged else 'Did not converge'} after {result.fit.n_steps} iterations."
+            )
+        self._record(result, rows.survey.mass, None)
         self._adopt(result.mixture, result.fit.family, rows.dtype, result.warnings)
         return self
 
-    def _solve(self, rows: Rows, warm: bool) -> Result:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Update the fit with one more batch of rows, by stepwise EM.
+
+        A sample of up to 60,000 of the rows is kept, and is part of a pickle. The model is searched for again on
+        it when a batch is unlike the earlier ones, so sorted streams come out right; components may then be
+        renumbered. `log_likelihood_` becomes a running estimate.
+        """
+        if not hasattr(self, "_result"):
+            rows = as_rows(X, sample_weight, self.n_jobs)
+            stream = Stream.start(rows, *self._request(rows, False))
+        else:
+            mixture, rows = self._prepare(X, sample_weight)
+            if mixture is not self._result.mixture:
+                raise ValueError(
+                    "The parameters were changed by hand, so partial_fit cannot go on. Pass them as *_init to a new "
+                    "estimator."
+                )
+            options, rng = self._request(rows, False)
+            # With a fixed seed, each batch still needs draws of its own.
+            rng = np.random.default_rng([int(rng.integers(2**32)), hash(self._result.fit.log_likelihood) % 2**32])
+            stream = (self._stream or Stream.resume(self._result, rng)).feed(rows, options, rng)
+        self._record(stream.result, stream.mass, stream)
+        self._adopt(stream.result.mixture, stream.result.fit.family, rows.dtype, stream.result.warnings)
+        return self
+
+    def _request(self, rows: Rows, warm: bool) -> tuple[Options, np.random.Generator]:
         check_choice("init_params", self.init_params, ("auto", *NAMED_STARTS))
         check_count("verbose", self.verbose, 0)
         check_count("verbose_interval", self.verbose_interval, 1)
@@ -130,10 +164,7 @@ class GaussianMixture(MixtureEstimator):
             settings["starter"] = NamedStart(self.init_params, self.random_state)
         # A named start must find the user's random state as scikit-learn would.
         rng = make_rng(0 if "starter" in settings else self.random_state)
-        result = fit_mixture(rows, Options(**settings, progress=self._print_step if self.verbose else None), rng)
-        if self.verbose:
-            print(f"{'Converged' if result.fit.converged else 'Did not converge'} after {result.fit.n_steps} iterations.")
-        return result
+        return Options(**settings, progress=self._print_step if self.verbose else None), rng
 
     def _warm_settings(self, rows: Rows) -> dict[str, Any]:
         mixture, family = self.mixture_, self._family()
@@ -148,25 +179,35 @@ class GaussianMixture(MixtureEstimator):
 
     def _print_step(self, stage: str, step: int, likelihood: float) -> None:
         if step % self.verbose_interval == 0:
-            print(f"{stage}: iteration {step}" + (f", mean log-likelihood {likelihood:.6f}" if self.verbose > 1 else ""))
+            print(
+                f"{stage}: iteration {step}" + (f", mean log-likelihood {likelihood:.6f}" if self.verbose > 1 else "")
+            )
 
-    def _record(self, result: Result, rows: Rows) -> None:
-        fit = result.fit
+    def _record(self, result: Result, mass: float, stream: Stream | None) -> None:
+        fit, self._result, self._stream = result.fit, result, stream
         self.log_likelihood_, self.converged_, self.n_iter_ = fit.log_likelihood, fit.converged, fit.n_steps
-        self.lower_bounds_ = (fit.trace[:-1] / rows.survey.mass).tolist()
+        self.lower_bounds_ = (fit.trace[:-1] / mass).tolist() if stream is None else [stream.mean_likelihood]
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -np.inf
         self.selection_ = result.selection
-        self._n_fixed = fit.family.n_parameters(len(fit.params)) - result.mixture.fit_info["n_parameters"]
-        self._widened = fit.widened if is_auto(self.reg_covar) else None
 
     def _n_parameters(self) -> int:
-        return self._family().n_parameters(len(self.means_)) - getattr(self, "_n_fixed", 0)
+        family, held = self._family(), self._result.rules.held if hasattr(self, "_result") else None
+        return family.n_parameters(len(self.means_)) - (held.n_parameters(family) if held else 0)
+
+    def _bootstrap(self, rows: Rows, count: int, rng: np.random.Generator) -> Bootstrap:
+        rows.require_observations()
+        rules = self._result.rules if hasattr(self, "_result") else Rules(Pilot.draw(rows, 4000, rng).floor)
+        return bootstrap_em(rows, self.mixture_, self._family(), rules, count, rng)
 
     def _criteria(self, X: Any, sample_weight: Any) -> dict[str, float]:
         mixture, rows = self._prepare(X, sample_weight)
         mass, log_likelihood, doubt = mixture._density.totals(rows)
-        if mixture.fit_info.get("degenerate") and self._widened is not None:
-            log_likelihood = min(log_likelihood, Density(self._widened, mixture.n_features).totals(rows)[1])
+        if (
+            mixture._fit.get("degenerate")
+            and is_auto(self.reg_covar)
+            and (widened := self._result.fit.widened) is not None
+        ):
+            log_likelihood = min(log_likelihood, Density(widened, mixture.n_features).totals(rows)[1])
         return criteria(log_likelihood, doubt, self._n_parameters(), mass)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
@@ -180,3 +221,8 @@ class GaussianMixture(MixtureEstimator):
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """BIC plus a penalty for rows whose component is in doubt; lower is better."""
         return self._criteria(X, sample_weight)["icl"]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

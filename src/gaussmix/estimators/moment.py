@@ -8,14 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from gaussmix.estimators.base import MixtureEstimator
-from gaussmix.inputs import as_rows, check_columns
+from gaussmix.inputs import as_rows
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import make_rng
+from gaussmix.model.uncertainty import Bootstrap
+from gaussmix.moments.bootstrap import bootstrap_moments
 from gaussmix.moments.design import pilot_size
 from gaussmix.moments.fit import MomentOptions, MomentResult, fit_sketch, make_sketch
 from gaussmix.moments.sketch import Sketch
 from gaussmix.rows.array import ArrayRows
-from gaussmix.rows.base import Array
+from gaussmix.rows.base import Array, Rows
 
 
 class MomentMixture(MixtureEstimator):
@@ -25,7 +27,8 @@ class MomentMixture(MixtureEstimator):
     ----------
     n_components : int, sequence of int, or "auto"
         Chosen from the sketch, unless it is one number.
-    covariance_type : "spherical", "diag" or "full"
+    covariance_type : "spherical", "diag", "full" or "auto"
+        "auto" chooses by BIC on the pilot sample of the default design.
     test_functions : "auto", "per_point", "multiscale", or (centers, scales)
         "per_point" and "multiscale" are the published strategies. "per_point" takes at most 50,000 rows.
     n_test_functions : "auto" or int
@@ -86,13 +89,15 @@ class MomentMixture(MixtureEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Sketch the rows of X in one read, and fit to the sketch."""
-        rows, options, rng = as_rows(X, sample_weight, self.n_jobs), self._options(), make_rng(self.random_state)
+        rows, options, rng = (as_rows(X, sample_weight, self.n_jobs), self._options(), make_rng(self.random_state))
         sketch = make_sketch(rows, options, rng)
         return self._finish(sketch, fit_sketch(sketch, options, rng), rows.dtype)
 
     def fit_sketch(self, sketch: Sketch) -> Self:
         """Fit without the data."""
-        return self._finish(copy.copy(sketch), fit_sketch(sketch, self._options(), make_rng(self.random_state)), np.float64)
+        return self._finish(
+            copy.copy(sketch), fit_sketch(sketch, self._options(), make_rng(self.random_state)), np.float64
+        )
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the sketch, and refit.
@@ -116,11 +121,20 @@ class MomentMixture(MixtureEstimator):
             early = seen if complete and len(seen[0]) < pilot_size(None) else None
         return self._finish(sketch, fit_sketch(sketch, options, rng), rows.dtype, early)
 
-    def _finish(self, sketch: Sketch, result: MomentResult, dtype: type, early: tuple[Array, Array] | None = None) -> Self:
+    def _bootstrap(self, rows: Rows, count: int, rng: np.random.Generator) -> Bootstrap:
+        return bootstrap_moments(rows, self.mixture_, self.covariance_type_, self.sketch_, count, rng)
+
+    def _finish(
+        self, sketch: Sketch, result: MomentResult, dtype: type, early: tuple[Array, Array] | None = None
+    ) -> Self:
         info = result.mixture.fit_info
         self.sketch_, self.loss_history_, self._early = sketch, result.losses, early
-        self.outlier_fraction_, self.converged_, self.n_iter_ = info["outlier_fraction"], info["converged"], info["n_iter"]
+        self.outlier_fraction_, self.converged_, self.n_iter_ = (
+            info["outlier_fraction"],
+            info["converged"],
+            info["n_iter"],
+        )
         if self.verbose:
             print(f"{sketch!r}: loss {result.losses[-1]:.6g} after {self.n_iter_} iterations.")
-        self._adopt(result.mixture, Family(self.covariance_type, result.mixture.n_features), dtype, result.warnings)
+        self._adopt(result.mixture, Family(info["covariance_type"], result.mixture.n_features), dtype, result.warnings)
         return self

@@ -169,19 +169,29 @@ def _accumulate_partial(
 
 
 def accumulate_with_gaps(
-    block: Array, weights: Array | None, factors: Array, table: Array, spans: Array, shared: Array, most_components: int
-) -> tuple[Array, Array]:
+    block: Array,
+    weights: Array | None,
+    factors: Array,
+    table: Array,
+    spans: Array,
+    shared: Array,
+    most_components: int,
+    totals: tuple[Array, Array],
+) -> None:
     """As `accumulate`, with each gap at its conditional moments. Rows with nothing observed add nothing."""
     if factors.shape[1] == 1 + 2 * block.shape[1]:
-        return accumulate(block, weights, factors, spans, shared, most_components, table)
-    sums, likelihoods = np.zeros((factors.shape[1], table.shape[1])), np.zeros((len(shared), 2))
-    whole, whole_weights = np.empty(block.shape), np.empty(len(block))
-    scratch = _scratch(block.shape[1], most_components)
-    weights = NO_WEIGHTS if weights is None else weights
-    n = _accumulate_partial(block, weights, table, spans, *scratch, whole, whole_weights, sums, likelihoods)
+        accumulate(block, weights, factors, table, spans, shared, most_components, totals)
+        return
+    sums, whole, whole_weights = (
+        np.zeros((factors.shape[1], table.shape[1])),
+        np.empty(block.shape),
+        np.empty(len(block)),
+    )
+    weights, scratch = NO_WEIGHTS if weights is None else weights, _scratch(block.shape[1], most_components)
+    n = _accumulate_partial(block, weights, table, spans, *scratch, whole, whole_weights, sums, totals[1])
     whole.flags.writeable = whole_weights.flags.writeable = False
-    whole_sums, whole_likelihoods = accumulate(whole[:n], whole_weights[:n], factors, spans, shared, most_components)
-    return whole_sums + sums[:, : len(factors)].T, whole_likelihoods + likelihoods
+    accumulate(whole[:n], whole_weights[:n], factors, None, spans, shared, most_components, totals)
+    np.add(totals[0], sums[:, : len(factors)].T, out=totals[0])
 
 
 @kernel

@@ -24,7 +24,9 @@ def _blend(a: Array, b: Array, share: float, stretch: float, d: int, out: Array)
 
 
 @kernel
-def _merge(moments: Array, pairs: Array, floor: Array, scratch: Array, sizes: Array, merged: Array, costs: Array) -> None:
+def _merge(
+    moments: Array, pairs: Array, floor: Array, scratch: Array, sizes: Array, merged: Array, costs: Array
+) -> None:
     d = len(floor)
     trial, lower = scratch[0], scratch[1]
     for c in range(len(sizes)):

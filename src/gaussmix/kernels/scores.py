@@ -49,7 +49,9 @@ def _score(
                     responsibilities[first + i, c] = lines[c, i]
 
 
-def score(block: Array, factors: Array, shared: bool, responsibilities: Array | None = None, refunds: Array | None = None) -> Array:
+def score(
+    block: Array, factors: Array, shared: bool, responsibilities: Array | None = None, refunds: Array | None = None
+) -> Array:
     """Three lines: each row's log-density, likeliest component, and that component's probability.
 
     Fills `responsibilities`, of shape (rows, k), if it is given.
@@ -57,5 +59,7 @@ def score(block: Array, factors: Array, shared: bool, responsibilities: Array | 
     k, d = len(factors), block.shape[1]
     best = np.empty((3, len(block)))
     table = np.empty((0, 0)) if responsibilities is None else responsibilities
-    _score(block, NO_WEIGHTS, factors, refunds, *workspace(4 + 2 * d + k), np.empty((k if shared else 0, d)), best, table)
+    _score(
+        block, NO_WEIGHTS, factors, refunds, *workspace(4 + 2 * d + k), np.empty((k if shared else 0, d)), best, table
+    )
     return best

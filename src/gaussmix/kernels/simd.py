@@ -154,7 +154,9 @@ def _shift_bits(typer: Any, vector: Any, left: Any, right: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         integers = ir.VectorType(ir.IntType(64), vector.lanes)
         up, down = (ir.Constant(integers, [by.literal_value] * vector.lanes) for by in (left, right))
-        return builder.bitcast(builder.lshr(builder.shl(builder.bitcast(values[0], integers), up), down), values[0].type)
+        return builder.bitcast(
+            builder.lshr(builder.shl(builder.bitcast(values[0], integers), up), down), values[0].type
+        )
 
     return (vector(vector, left, right), emit) if isinstance(left, types.IntegerLiteral) else None
 

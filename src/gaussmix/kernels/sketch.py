@@ -11,7 +11,9 @@ _CUTOFF = -600.0  # Far enough above underflow that no product is subnormal, whi
 
 
 @kernel
-def _kernel_sums(block: Array, weights: Array, centres: Array, rates: Array, work: Array, chosen: Array, sums: Array) -> None:
+def _kernel_sums(
+    block: Array, weights: Array, centres: Array, rates: Array, work: Array, chosen: Array, sums: Array
+) -> None:
     shares, tile = work[0:1], work[1 : 1 + block.shape[1]]
     for first in range(0, len(block), TILE):
         count = load_tile(block, weights, first, chosen, tile, shares[0])

@@ -89,7 +89,11 @@ def _add_full(tile: Array, count: int, shares: Array, mean: Array, spare: Array,
         for b in range(0, a + 1, 3):
             s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = full_narrow(0.0)
             for i in range(0, count, NARROW):
-                x0, x1, x2 = load_narrow(centred, b, i), load_narrow(centred, b + 1, i), load_narrow(centred, b + 2, i)
+                x0, x1, x2 = (
+                    load_narrow(centred, b, i),
+                    load_narrow(centred, b + 1, i),
+                    load_narrow(centred, b + 2, i),
+                )
                 y = load_narrow(weighted, a, i)
                 s00, s01, s02 = s00 + y * x0, s01 + y * x1, s02 + y * x2
                 y = load_narrow(weighted, a + 1, i)
@@ -171,12 +175,16 @@ def _accumulate(
 
 
 def accumulate(
-    block: Array, weights: Array | None, factors: Array, spans: Array, shared: Array, most_components: int, refunds: Array | None = None
-) -> tuple[Array, Array]:
-    """The packed sums of each model in `spans` (see `factorise`) over one block, and the totals of `normalise`."""
+    block: Array,
+    weights: Array | None,
+    factors: Array,
+    refunds: Array | None,
+    spans: Array,
+    shared: Array,
+    most_components: int,
+    totals: tuple[Array, Array],
+) -> None:
+    """Add one block to each model in `spans` (see `factorise`): its packed sums, and the totals of `normalise`."""
     d = block.shape[1]
-    sums, likelihoods = np.zeros(factors.shape), np.zeros((len(shared), 2))
-    work, chosen = workspace(10 + 4 * d + most_components)
-    weights = NO_WEIGHTS if weights is None else weights
-    _accumulate(block, weights, factors, refunds, spans, shared, work, chosen, np.empty((len(factors), d)), sums, likelihoods)
-    return sums, likelihoods
+    weights, scratch = NO_WEIGHTS if weights is None else weights, workspace(10 + 4 * d + most_components)
+    _accumulate(block, weights, factors, refunds, spans, shared, *scratch, np.empty((len(factors), d)), *totals)

@@ -21,7 +21,7 @@ def workspace(lines: int) -> tuple[Array, Array]:
     if getattr(_thread, "lines", 0) < lines:
         memory = np.zeros(lines * _STRIDE + 8)
         start = -memory.ctypes.data % 64 // 8
-        _thread.scratch = memory[start : start + lines * _STRIDE].reshape(lines, _STRIDE), np.zeros(TILE, np.intp)
+        _thread.scratch = (memory[start : start + lines * _STRIDE].reshape(lines, _STRIDE), np.zeros(TILE, np.intp))
         _thread.lines = lines
     return _thread.scratch
 
@@ -161,7 +161,8 @@ def log_densities(tile: Array, i: int, factors: Array, whitened: Array, refunds:
 def normalise(lines: Array, i: int, cutoff: float, shares: Array, totals: Array) -> None:
     """Turn log-densities into responsibilities times `shares`, and fill two lines of `totals`.
 
-    They are each row's log-density, and minus the log of its largest responsibility. A term more than −`cutoff` nats below its row's largest becomes exactly 0.
+    They are each row's log-density, and minus the log of its largest responsibility.
+    A term more than −`cutoff` nats below its row's largest becomes exactly 0.
     """
     peak = load(lines, 0, i)
     for c in range(1, len(lines)):

@@ -25,7 +25,8 @@ class Blobs:
     means: Array
     variances: Array
     axes: Array | None
-    background: float = 0.0
+    background: float | None = None  # None holds it at 0
+    whole: bool = False  # whether the weights are held to a sum of 1
 
     @classmethod
     def from_packed(cls, kind: str, params: Array, spheres: Spheres) -> Blobs:
@@ -51,7 +52,9 @@ class Blobs:
 
     def take(self, chosen: Array | list[int]) -> Blobs:
         axes = None if self.axes is None else self.axes[chosen]
-        return replace(self, weights=self.weights[chosen], means=self.means[chosen], variances=self.variances[chosen], axes=axes)
+        return replace(
+            self, weights=self.weights[chosen], means=self.means[chosen], variances=self.variances[chosen], axes=axes
+        )
 
     @property
     def each(self) -> int:
@@ -68,26 +71,27 @@ class Blobs:
         return self.weights[:, None] * np.exp(np.maximum(logs, -300))
 
     def moments(self, spheres: Spheres) -> Array:
-        return self.shares(spheres).sum(axis=0) + self.background * flat_moments(spheres)
+        return self.shares(spheres).sum(axis=0) + (self.background or 0.0) * flat_moments(spheres)
 
     def jacobian(self, spheres: Spheres) -> Array:
         """The moments' derivatives, as (parameters, J), for the step that `moved` takes."""
-        lines = []
-        for c, share in enumerate(self.shares(spheres)):
+        lines, shares = [], self.shares(spheres)
+        taken = shares.sum(axis=0) * self.whole
+        for c, share in enumerate(shares):
             variances = self.variances[c, :, None]
             inverse = 1 / (variances + spheres.squares)
             pull = np.sqrt(variances) * self.offsets(spheres, c).T * inverse
             stretch = 0.5 * (pull**2 - variances * inverse)
             if self.kind == "spherical":
                 stretch = stretch.sum(axis=0, keepdims=True)
-            lines += [share[None], pull * share, stretch * share]
+            lines += [share[None] - self.weights[c] * taken, pull * share, stretch * share]
             if self.axes is not None:
                 a, b = np.tril_indices(len(pull), -1)
                 lines.append(pull[a] * pull[b] * share)
-        return np.concatenate([*lines, flat_moments(spheres)[None]])
+        return np.concatenate([*lines, flat_moments(spheres)[None] * (self.background is not None)])
 
     def moved(self, step: Array) -> Blobs:
-        """Steps are relative: log weights, means in standard deviations, and log covariances. The background is last."""
+        """A step holds log weights, means in standard deviations, log covariances, and last the background."""
         d, parts = self.means.shape[1], step[:-1].reshape(len(self), -1)
         deviations, axes = np.sqrt(self.variances), self.axes
         shift, stretch = parts[:, 1 : 1 + d] * deviations, parts[:, 1 + d :]
@@ -101,4 +105,6 @@ class Blobs:
             axes, roots, _ = np.linalg.svd((axes * deviations[:, None]) @ (vectors * np.exp(values / 2)[:, None]))
             variances = roots**2
         weights = self.weights * np.exp(parts[:, 0])
-        return Blobs(self.kind, weights, self.means + shift, variances, axes, max(self.background + step[-1], 0.0))
+        background = None if self.background is None else max(self.background + step[-1], 0.0)
+        weights = weights / weights.sum() if self.whole else weights
+        return Blobs(self.kind, weights, self.means + shift, variances, axes, background, self.whole)

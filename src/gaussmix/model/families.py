@@ -21,11 +21,11 @@ class Family:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or self.name not in (*CODES, *_ALIASES):
             raise ValueError(
-                f"Unknown covariance_type {self.name!r}. Use 'full', 'tied', 'diag', 'spherical', 'auto', "
+                f"Unknown covariance type {self.name!r}. Use 'full', 'tied', 'diag', 'spherical', 'auto', "
                 f"or one of {', '.join(CODES)}."
             )
         if len(self.name) == 1 and self.d > 1:
-            raise ValueError(f"covariance_type {self.name!r} is for one column, but the data has {self.d}.")
+            raise ValueError(f"Covariance type {self.name!r} is for one column, but the data has {self.d}.")
 
     @cached_property
     def code(self) -> str:
@@ -52,6 +52,11 @@ class Family:
         """Whether users see its covariances as matrices, as they do for "full" even with one column."""
         return _ALIASES.get(self.name, self.name)[2] != "I"
 
+    @property
+    def is_tied(self) -> bool:
+        """Whether users see one matrix for all the components."""
+        return self.name in ("tied", "EEE")
+
     def n_covariance_parameters(self, k: int) -> int:
         volume, shape, orientation = self.rule
         copies = 0, 1, k
@@ -63,7 +68,7 @@ class Family:
     def shape(self, k: int) -> tuple[int, ...]:
         """The shape of the estimators' `covariances_`."""
         code = _ALIASES.get(self.name, self.name)
-        if code == "EEE":
+        if self.is_tied:
             return self.d, self.d
         return (k,) if code[1] == "I" else (k, self.d) if code[2] == "I" else (k, self.d, self.d)
 

@@ -54,14 +54,18 @@ def reading_document(path: PathLike, kind: str, version: int) -> Iterator[dict[s
     try:
         document = json.loads(Path(path).read_bytes())
     except ValueError as error:
-        raise ValueError(f"{path} is not a gaussmix {kind} file, or is damaged: it is not valid JSON ({error}).") from None
+        raise ValueError(
+            f"{path} is not a gaussmix {kind} file, or is damaged: it is not valid JSON ({error})."
+        ) from None
     if not isinstance(document, dict) or document.get("format") != f"gaussmix.{kind}":
         raise ValueError(f'{path} is not a gaussmix {kind} file: it has no "format": "gaussmix.{kind}".')
     found = document.get("version")
     if type(found) is not int or found < 1:
         raise ValueError(f"{path} is damaged: its format version is {found!r}.")
     if found > version:
-        raise ValueError(f"{path} has format version {found}, newer than this gaussmix reads ({version}). Upgrade gaussmix.")
+        raise ValueError(
+            f"{path} has format version {found}, newer than this gaussmix reads ({version}). Upgrade gaussmix."
+        )
     try:
         yield document
     except KeyError as error:

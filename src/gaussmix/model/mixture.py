@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gaussmix.inputs import as_rows, check_columns
 from gaussmix.kernels.packed import pack, unpack
 from gaussmix.model.blobs import Blobs
 from gaussmix.model.density import Density
+from gaussmix.model.describe import as_html
 from gaussmix.model.families import Family
 from gaussmix.model.files import PathLike, reading_document, write_document
 from gaussmix.model.spheres import Spheres, checked_test_functions, frozen
 from gaussmix.rows.base import Array, Rows
-from gaussmix.inputs import as_rows, check_columns
 
 FORMAT_VERSION = 1
 
@@ -38,7 +39,11 @@ def make_rng(random_state: Any) -> np.random.Generator:
 def checked_names(names: Sequence[str] | None, d: int) -> tuple[str, ...] | None:
     if names is None:
         return None
-    if isinstance(names, str) or not all(isinstance(name, str) for name in names) or not len(set(names)) == len(names) == d:
+    if (
+        isinstance(names, str)
+        or not all(isinstance(name, str) for name in names)
+        or not len(set(names)) == len(names) == d
+    ):
         raise ValueError(f"feature_names must be {d} different strings; got {names!r}.")
     return tuple(map(str, names))
 
@@ -126,7 +131,9 @@ class Mixture:
         return copy.deepcopy(self._fit)
 
     def _matrices(self) -> Array:
-        return self._covariances if self._covariances.ndim == 3 else self.variances[:, :, None] * np.eye(self.n_features)
+        return (
+            self._covariances if self._covariances.ndim == 3 else self.variances[:, :, None] * np.eye(self.n_features)
+        )
 
     def _rows(self, X: Any, sample_weight: Any = None, n_jobs: int | None = None, owner: str = "Mixture") -> Rows:
         rows = as_rows(X, sample_weight, n_jobs, (self._names, self.n_features))
@@ -188,12 +195,18 @@ class Mixture:
     def cov(self) -> Array:
         """The covariance, as (d, d)."""
         centred = self._means - self.mean()
-        within = np.tensordot(self._weights, self._covariances, 1) if self._covariances.ndim == 3 else np.diag(self._weights @ self.variances)
+        within = (
+            np.tensordot(self._weights, self._covariances, 1)
+            if self._covariances.ndim == 3
+            else np.diag(self._weights @ self.variances)
+        )
         return within + (centred.T * self._weights) @ centred
 
     def _univariate(self, what: str) -> tuple[Array, Array, Array]:
         if self.n_features > 1:
-            raise ValueError(f"{what} needs a mixture of one column, but this has {self.n_features}. Take marginal(column) first.")
+            raise ValueError(
+                f"{what} needs a mixture of one column, but this has {self.n_features}. Take marginal(column) first."
+            )
         return self._weights, self._means[:, 0], np.sqrt(self.variances[:, 0])
 
     def cdf(self, x: ArrayLike) -> Any:
@@ -223,7 +236,9 @@ class Mixture:
             elif isinstance(column, Integral) and not isinstance(column, bool) and -d <= int(column) < d:
                 positions.append(int(column) % d)
             else:
-                raise ValueError(f"The mixture has no column {column!r}. Its columns are {list(self._names or range(d))}.")
+                raise ValueError(
+                    f"The mixture has no column {column!r}. Its columns are {list(self._names or range(d))}."
+                )
         if len(set(positions)) < len(positions):
             raise ValueError(f"A column is named twice in {list(columns)}.")
         return positions
@@ -239,7 +254,7 @@ class Mixture:
 
     def conditional(self, given: Mapping[Any, float]) -> Mixture:
         """The distribution of the other columns, given the values of these."""
-        known, values = self._positions(list(given.keys())), frozen("given values", [given[key] for key in given.keys()])  # noqa: SIM118
+        known, values = self._positions(list(dict(given))), frozen("given values", list(dict(given).values()))
         if not known:
             return self
         rest = [j for j in range(self.n_features) if j not in known]
@@ -267,7 +282,9 @@ class Mixture:
     ) -> Mixture:
         """A mixture with uneven weights, σ from 0.6 to 1.2 along each axis, and means at least `separation` apart."""
         if not (isinstance(k, Integral) and isinstance(d, Integral) and k >= 1 and d >= 1 and 0 <= separation < np.inf):
-            raise ValueError(f"k and d must be integers of at least 1, and separation at least 0; got {k}, {d} and {separation}.")
+            raise ValueError(
+                f"k and d must be integers of at least 1, and separation at least 0; got {k}, {d} and {separation}."
+            )
         if covariance_type not in ("spherical", "diag", "tied", "full"):
             raise ValueError(f"covariance_type must be 'spherical', 'diag', 'tied' or 'full'; got {covariance_type!r}.")
         rng, means, placed = make_rng(random_state), np.empty((k, d)), 0
@@ -287,7 +304,11 @@ class Mixture:
         return cls(weights / weights.sum(), means[np.argsort(means[:, 0])], covariances)
 
     def _parameters(self) -> dict[str, Any]:
-        return {"weights": self._weights.tolist(), "means": self._means.tolist(), "covariances": self._covariances.tolist()}
+        return {
+            "weights": self._weights.tolist(),
+            "means": self._means.tolist(),
+            "covariances": self._covariances.tolist(),
+        }
 
     def _document(self) -> dict[str, Any]:
         return {
@@ -305,7 +326,9 @@ class Mixture:
     @classmethod
     def load(cls, path: PathLike) -> Mixture:
         with reading_document(path, "mixture", FORMAT_VERSION) as document:
-            mixture = cls(document["weights"], document["means"], document["covariances"], document.get("feature_names"))
+            mixture = cls(
+                document["weights"], document["means"], document["covariances"], document.get("feature_names")
+            )
             mixture._fit = dict(document.get("fit") or {})
         return mixture
 
@@ -329,11 +352,10 @@ class Mixture:
             roots = family.present(roots)
             precisions = roots**2
         spreads = {"covariances_": self._covariances, "precisions_": precisions, "precisions_cholesky_": roots}
-        tied = family.has_matrices and len(family.shape(k)) == 2
         return {
             "weights_": self._weights.copy(),
             "means_": self._means.copy(),
-            **{name: (value[0] if tied else value).copy() for name, value in spreads.items()},
+            **{name: (value[0] if family.is_tied else value).copy() for name, value in spreads.items()},
         }
 
     def to_sklearn(self) -> Any:
@@ -363,9 +385,14 @@ class Mixture:
     def __reduce__(self) -> tuple[Any, ...]:
         return Mixture, (self._weights, self._means, self._covariances, self._names), {"_fit": self._fit}
 
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
     def __repr__(self) -> str:
         kind = ("spherical", "diagonal", "full")[self._covariances.ndim - 1]
-        return f"<Mixture of {self.n_components} {kind} Gaussians in {list(self._names or []) or f'{self.n_features}-D'}>"
+        return (
+            f"<Mixture of {self.n_components} {kind} Gaussians in {list(self._names or []) or f'{self.n_features}-D'}>"
+        )
 
 
 def as_mixture(model: Any) -> Mixture:

@@ -21,7 +21,12 @@ def range_edge_warnings(k: int, counts: list[int] | None) -> list[Warning]:
     if counts is None or len(counts) == 1 or not (k == counts[-1] or k == counts[0] > 1):
         return []
     edge = "largest" if k == counts[-1] else "smallest"
-    return [RangeEdgeWarning(f"The best number of components, {k}, is at the edge of the range: it is the {edge} one tried. Widen the range.")]
+    return [
+        RangeEdgeWarning(
+            f"The best number of components, {k}, is at the edge of the range: it is the {edge} one tried. Widen the "
+            "range."
+        )
+    ]
 
 
 class TooLargeError(MemoryError, ValueError):

@@ -34,7 +34,9 @@ def checked_test_functions(centers: ArrayLike, scales: ArrayLike) -> tuple[Array
     if widths.ndim == 0:
         widths = frozen("scales", np.full(len(centres), widths))
     if widths.shape not in (centres.shape[:1], centres.shape):
-        raise ValueError(f"With centers of shape {centres.shape} the scales must have shape {centres.shape[:1]}; got {widths.shape}.")
+        raise ValueError(
+            f"With centers of shape {centres.shape} the scales must have shape {centres.shape[:1]}; got {widths.shape}."
+        )
     if widths.min() <= 0:
         raise ValueError("The scales must be positive.")
     if widths.ndim == 2 and not np.allclose(widths / widths[:, :1], widths[0] / widths[0, 0], rtol=1e-9, atol=0):
@@ -62,5 +64,8 @@ class Spheres:
 
     def log_expectations(self, offsets: Array, variances: Array) -> Array:
         """The log of ψ for every test function."""
+        if variances.min() == variances.max():
+            distances = np.einsum("jd,jd->j", offsets, offsets) / (variances[0] + self.squares)
+            return -0.5 * (distances + len(variances) * np.log1p(variances[0] / self.squares))
         squares = self.squares[:, None]
         return -0.5 * (offsets**2 / (variances + squares) + np.log1p(variances / squares)).sum(axis=1)

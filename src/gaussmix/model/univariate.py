@@ -30,14 +30,16 @@ def lower_quantiles(q: Array, weights: Array, means: Array, deviations: Array) -
         for _ in range(100):
             z = (x - means[:, None]) / deviations[:, None]
             mass = weights @ ndtr(z) + 5e-324
-            error, slope = np.log(mass) - wanted, (weights / deviations) @ np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi)
+            error, slope = (np.log(mass) - wanted, (weights / deviations) @ np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi))
             low, high = np.where(error < 0, x, low), np.where(error < 0, high, x)
             with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
                 step = error * mass / slope
             inside = (low <= x - step) & (x - step <= high)
             result[going] = x = np.where(inside, x - step, np.where(error == 0, x, (low + high) / 2))
             # Newton's method doubles the digits, so after a small step there is nothing left.
-            rough = (error != 0) & (~inside | (np.abs(step) > 1e-7 * deviations.min())) & (high - low > 4e-16 * np.abs(x))
+            rough = (
+                (error != 0) & (~inside | (np.abs(step) > 1e-7 * deviations.min())) & (high - low > 4e-16 * np.abs(x))
+            )
             going, x, low, high, wanted = going[rough], x[rough], low[rough], high[rough], wanted[rough]
             if not len(going):
                 break

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from gaussmix.model.spheres import Spheres
 from gaussmix.model.blobs import Blobs
+from gaussmix.model.spheres import Spheres
 from gaussmix.moments.newton import Descent
 from gaussmix.rows.base import Array
 
@@ -16,7 +16,7 @@ class Objective:
     """θ has a row for each component: η for the softmax, the mean's shift from `start`, and log σ relative to it."""
 
     def __init__(self, spheres: Spheres, start: Blobs) -> None:
-        self.spheres, self.start, self.d = spheres, replace(start, background=0.0), start.means.shape[1]
+        self.spheres, self.start, self.d = (spheres, replace(start, background=None, whole=True), start.means.shape[1])
 
     def blobs(self, theta: Array) -> Blobs:
         start, parts = self.start, theta.reshape(len(self.start), -1)
@@ -30,10 +30,8 @@ class Objective:
     def __call__(self, theta: Array, target: Array, scale: float) -> tuple[float, Array]:
         """½‖target − M(θ)‖² / scale, and its gradient."""
         blobs = self.blobs(theta)
-        jacobian = blobs.jacobian(self.spheres)[:-1].reshape(len(blobs), blobs.each, -1)
-        errors = jacobian[:, 0].sum(axis=0) - target
-        gradient = jacobian @ errors / scale
-        gradient[:, 0] -= blobs.weights * gradient[:, 0].sum()
+        errors = blobs.moments(self.spheres) - target
+        gradient = (blobs.jacobian(self.spheres)[:-1] @ errors / scale).reshape(len(blobs), -1)
         gradient[:, 1 : 1 + self.d] *= np.sqrt(self.start.variances / blobs.variances)
         gradient[:, 1 + self.d :] *= 2
         return 0.5 * float(errors @ errors) / scale, gradient.ravel()

@@ -12,13 +12,13 @@ from gaussmix.model.mixture import Mixture
 from gaussmix.moments.rough import robust_fit
 from gaussmix.rows.base import Array, Rows
 
-COVARIANCE_TYPES = ("spherical", "diag", "full")
+COVARIANCE_TYPES = ("spherical", "diag", "full", "auto")
 MOST_TEST_FUNCTIONS = 4000  # The solver's weights are a J × J matrix.
 MOST_POINTS = 50_000
 _LEAST_PER_COMPONENT = 48
 # The tight frames: each one's scale in local standard deviations, and how far it is set back.
 _FRAMES = (2.3, 0.0), (1.6, 0.0), (2.3, 0.4), (1.1, 0.0), (1.6, 0.4)
-_TIGHTNESS = 0.15
+_TIGHTNESS = 0.08
 _SPREAD_WIDTHS = 0.8, 1.6, 0.8, 3.2
 
 
@@ -42,8 +42,12 @@ def _draw_pilot(rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
     return Pilot(rows, values, weights / min(weights.mean(), 1), complete)
 
 
+def _is_feasible(family: Family, k: int) -> bool:
+    return 1.5 * family.n_parameters(k) <= MOST_TEST_FUNCTIONS
+
+
 def _check_size(family: Family, k: int) -> None:
-    if 1.5 * family.n_parameters(k) > MOST_TEST_FUNCTIONS:
+    if not _is_feasible(family, k):
         raise ValueError(
             f"{k} {family.name} components in {family.d} columns have {family.n_parameters(k):,} parameters, and the "
             f"method of moments is limited to {int(MOST_TEST_FUNCTIONS / 1.5):,}. Use a simpler covariance type, or EM."
@@ -56,9 +60,12 @@ class Guide:
 
     mixture: Mixture
     junk: float
+    has_background: bool  # whether enough junk lies under the test functions to show in the moments
 
 
-def _frames(means: Array, c: int, root: Array, size: float, n_frames: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _frames(
+    means: Array, c: int, root: Array, size: float, n_frames: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Centres and scales for component c, in frames of d + 1 that share a scale.
 
     Differences within a tight frame measure a shift in every direction, with little noise from the spread. A
@@ -79,16 +86,23 @@ def _frames(means: Array, c: int, root: Array, size: float, n_frames: int, rng: 
 
 
 def design(
-    rows: Rows, k: int | None, covariance_type: str, count: int | None, rng: np.random.Generator
+    rows: Rows, least: int, most: int | None, covariance_type: str, count: int | None, rng: np.random.Generator
 ) -> tuple[Array, Array, Guide]:
     """Centres and scales around a rough fit. They are not rows, since a row would bias its own test function."""
     check_choice("covariance_type", covariance_type, COVARIANCE_TYPES)
-    for name, value in ("max_components", k), ("n_test_functions", count):
+    for name, value in ("max_components", most), ("n_test_functions", count):
         check_count(name, 1 if value is None else value, 1)
-    d, family = rows.n_columns, Family(covariance_type, rows.n_columns)
-    _check_size(family, k or 1)
-    pilot = _draw_pilot(rows, pilot_size(k), rng)
-    params, junk = robust_fit(pilot, family, k, rng)
+    d = rows.n_columns
+    names = [covariance_type] if covariance_type != "auto" else COVARIANCE_TYPES[: 3 if d > 1 else 1]
+    families = [Family(name, d) for name in names]
+    _check_size(families[0], most or 1)
+    pilot = _draw_pilot(rows, pilot_size(most), rng)
+    fits = {
+        family: robust_fit(pilot, family, least, most, rng) for family in families if _is_feasible(family, most or 1)
+    }
+    family = min(fits, key=lambda family: (not _is_feasible(family, len(fits[family].params)), fits[family].bic))
+    params, _, junk, _, log_flat = fits[family]
+    _check_size(family, len(params))
     rough = Mixture._from_packed(params, family, None)
     weights, variances, k = rough.weights, rough.variances, rough.n_components
 
@@ -101,13 +115,15 @@ def design(
     sizes = np.maximum(sizes, np.maximum(middle / np.sqrt(1 + weights * pilot.n), 0.7 * np.median(pilot.step / units)))
 
     each = max(_LEAST_PER_COMPONENT, len(_FRAMES) * (d + 1) + 3 * (family.n_covariance_parameters(1) - 1))
-    count = count or min(max(k * each, 2 * _LEAST_PER_COMPONENT), MOST_TEST_FUNCTIONS)
+    count = count or min(max((most or k) * each, 2 * _LEAST_PER_COMPONENT), MOST_TEST_FUNCTIONS)
     roots, n_frames = np.linalg.cholesky(rough._matrices()) / units[:, None], math.ceil(count / (k * (d + 1)))
     parts = [_frames(rough.means / units, c, roots[c], sizes[c], n_frames, rng) for c in range(k)]
     centres = np.stack([part[0] for part in parts], axis=1).reshape(-1, d)[:count] * units
     widths = np.stack([part[1] for part in parts], axis=1).ravel()[:count]
     scales = middle * 2 ** (np.round(2 * np.log2(widths / middle)) / 2)  # Few distinct scales make weighting cheap.
-    return centres, scales if (units == 1).all() else np.outer(scales, units), Guide(rough, junk)
+    junk_felt = math.log(junk) + log_flat + np.log(math.sqrt(2 * math.pi) * scales.max() * units).sum()
+    guide = Guide(rough, float(junk), bool(junk * pilot.n > 10 and junk_felt > math.log(1e-4)))
+    return centres, scales if (units == 1).all() else np.outer(scales, units), guide
 
 
 def _nearest_neighbour_distance(values: Array) -> float:
@@ -121,7 +137,13 @@ def _nearest_neighbour_distance(values: Array) -> float:
 
 
 def published_design(
-    rows: Rows, strategy: str, count: int | None, k: int, bandwidth: float | None, jitter: float, rng: np.random.Generator
+    rows: Rows,
+    strategy: str,
+    count: int | None,
+    k: int,
+    bandwidth: float | None,
+    jitter: float,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
     """Centres and scales by the "per_point" or the "multiscale" strategy."""
     d = rows.n_columns

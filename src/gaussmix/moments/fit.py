@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from gaussmix.em.options import check_choice, check_count, component_counts, is_auto
-from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.notices import CoverageWarning, DegenerateFitWarning, NotConverged, range_edge_warnings
 from gaussmix.moments.alternating import alternate
@@ -38,15 +37,19 @@ class MomentOptions:
         check_choice("solver", self.solver, ("auto", "alternating"))
         check_count("max_iter", self.max_iter, 1)
         if not isinstance(self.test_functions, tuple | list) or len(self.test_functions) != 2:
-            check_choice("test_functions, if not a pair (centers, scales),", self.test_functions, ("auto", "per_point", "multiscale"))
+            check_choice(
+                "test_functions, if not a pair (centers, scales),",
+                self.test_functions,
+                ("auto", "per_point", "multiscale"),
+            )
         if not is_auto(self.n_test_functions):
             check_count("n_test_functions, if not 'auto',", self.n_test_functions, 1)
         for name in "bandwidth", "jitter", "tol":
             value = getattr(self, name)
-            if not (name == "bandwidth" and is_auto(value)) and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+            if not (name == "bandwidth" and is_auto(value)) and not (
+                isinstance(value, Real) and 0 <= float(value) < np.inf
+            ):
                 raise ValueError(f"{name} must be a number of at least 0; got {value!r}.")
-        if self.solver == "alternating" and self.covariance_type == "full":
-            raise ValueError("solver='alternating' has one σ for each component or column. Use solver='auto' for full covariances.")
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,11 @@ class MomentResult:
 
 def make_sketch(rows: Rows, options: MomentOptions, rng: np.random.Generator) -> Sketch:
     counts = component_counts(options.n_components, rows.n_rows)
-    k, count = counts[-1] if counts else None, None if is_auto(options.n_test_functions) else options.n_test_functions
+    k, count = (counts[-1] if counts else None, None if is_auto(options.n_test_functions) else options.n_test_functions)
     if not isinstance(options.test_functions, str):
         sketch = Sketch(*options.test_functions)
     elif options.test_functions == "auto":
-        sketch = Sketch.design(rows, k, rng, covariance_type=options.covariance_type, n_test_functions=count)
+        sketch = Sketch._designed(rows, counts[0] if counts else 1, k, options.covariance_type, count, rng)
     else:
         bandwidth = None if is_auto(options.bandwidth) else options.bandwidth
         sketch = Sketch(*published_design(rows, options.test_functions, count, k or 10, bandwidth, options.jitter, rng))
@@ -75,27 +78,44 @@ def fit_sketch(sketch: Sketch, options: MomentOptions, rng: np.random.Generator)
     if not sketch.n_samples:
         raise ValueError("The sketch is empty. Call its update(X) first.")
     if sketch.moments.max() < 1e-250:
-        raise ValueError("No test function is near any row, so the sketch says nothing. Move the centers or widen the scales.")
-    solver = Solver(sketch, options.covariance_type, rng)
+        raise ValueError(
+            "No test function is near any row, so the sketch says nothing. Move the centers or widen the scales."
+        )
+    kind = options.covariance_type
+    if kind == "auto":
+        kind = COVARIANCE_TYPES[sketch._guide.mixture.covariances.ndim - 1 if sketch._guide else 0]
+    if options.solver == "alternating" and kind == "full":
+        raise ValueError(
+            "solver='alternating' has one σ for each component or column. Use solver='auto' for full covariances."
+        )
+    solver = Solver(sketch, kind, rng)
     counts = component_counts(options.n_components, int(solver.n))
     if (least := counts[0] if counts else 1) > solver.most:
         raise ValueError(
-            f"{len(sketch.centers)} test functions are too few for {least} {options.covariance_type} components, which "
+            f"{len(sketch.centers)} test functions are too few for {least} {kind} components, which "
             f"have {solver.family.n_parameters(least) + 1} parameters. Use more test functions or fewer components."
         )
     counts = counts and [k for k in counts if k <= solver.most]
     if options.solver == "auto":
         descent = solver.solve(counts, options.max_iter)
     else:
-        starts = solver.starts(counts) if counts and len(counts) == 1 else [solver.solve(counts, options.max_iter).blobs]
-        start = min(starts, key=lambda blobs: (len(starts[0]) - len(blobs), ((blobs.moments(solver.spheres) - solver.observed) ** 2).sum()))
+        starts = (
+            solver.starts(counts) if counts and len(counts) == 1 else [solver.solve(counts, options.max_iter).blobs]
+        )
+        start = min(
+            starts,
+            key=lambda blobs: (
+                len(starts[0]) - len(blobs),
+                ((blobs.moments(solver.spheres) - solver.observed) ** 2).sum(),
+            ),
+        )
         descent = alternate(solver.spheres, solver.observed, start, options.max_iter, options.tol)
 
     blobs = descent.blobs.take(np.lexsort(descent.blobs.means.T[::-1]))
     outliers = max(0.0, 1 - float(blobs.weights.sum())) if options.solver == "auto" else 0.0
     record = {
         "method": "moments",
-        "covariance_type": options.covariance_type,
+        "covariance_type": kind,
         "n_rows": sketch._n_rows,
         "total_weight": float(sketch.n_samples),
         "n_test_functions": len(sketch.centers),
@@ -104,19 +124,28 @@ def fit_sketch(sketch: Sketch, options: MomentOptions, rng: np.random.Generator)
         "n_iter": len(descent.losses) - 1,
         "converged": descent.converged,
     }
-    family = Family(options.covariance_type, sketch.centers.shape[1])
-    mixture = Mixture._from_packed(blobs.to_packed(solver.spheres), family, sketch.feature_names, record)
-
     warnings = range_edge_warnings(len(blobs), counts)
     if not descent.converged:
-        warnings.append(NotConverged(f"The solver did not converge in {options.max_iter} iterations. Increase max_iter, or use fewer components."))
+        warnings.append(
+            NotConverged(
+                f"The solver did not converge in {options.max_iter} iterations. Increase max_iter, or use fewer "
+                "components."
+            )
+        )
     if blobs.weights.min() * solver.n < 1:
-        warnings.append(DegenerateFitWarning(f"The fit is degenerate: component {blobs.weights.argmin()} has no rows. Use fewer components."))
+        warnings.append(
+            DegenerateFitWarning(
+                f"The fit is degenerate: component {blobs.weights.argmin()} has no rows. Use fewer components."
+            )
+        )
     if outliers > (0.3 if sketch._guide is None else sketch._guide.junk) + 0.03 + 2 / solver.n**0.5:
         warnings.append(
             CoverageWarning(
-                f"The fit leaves {outliers:.0%} of the rows out as outliers. If they are not junk, use more components or "
+                f"The fit leaves {outliers:.0%} of the rows out as outliers. If they are not junk, use more "
+                "components or "
                 "a freer covariance type, or design the sketch on a sample of all the data: it may not cover them."
             )
         )
+    record["warnings"] = list(map(str, warnings))
+    mixture = Mixture._from_packed(blobs.to_packed(solver.spheres), solver.family, sketch.feature_names, record)
     return MomentResult(mixture, descent.losses, warnings)

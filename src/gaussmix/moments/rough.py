@@ -1,6 +1,7 @@
 """Rough EM fits to a sample, which place the test functions and start the solvers."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gaussmix.model.families import Family
 from gaussmix.rows.array import ArrayRows
 from gaussmix.rows.base import Array, read_only
 
+_BUDGET = 1e8  # for the search, in nanoseconds by its cost model
 _SPARE = 4  # extra components, for junk to take instead of a real group's
 _FIRST_GUESS = 12
 
@@ -22,16 +24,24 @@ def weighted_pilot(values: Array, weights: Array, n_jobs: int | None = None) -> 
     return Pilot(ArrayRows(values, n_jobs=n_jobs), read_only(values[kept]), read_only(weights[kept]), True)
 
 
-def _search(pilot: Pilot, rng: np.random.Generator) -> Search:
+def _search(pilot: Pilot, rng: np.random.Generator, budget: float = 0) -> Search:
     search = Search(pilot, Rules(pilot.floor), "bic", 25, 1, rng)
-    search.thorough = False
+    search.budget = budget
     return search
 
 
-def quick_search(pilot: Pilot, family: Family, k: int, rng: np.random.Generator) -> Fit:
-    search = _search(pilot, rng)
+def quick_search(pilot: Pilot, family: Family, k: int, rng: np.random.Generator, budget: float = 0) -> Fit:
+    search = _search(pilot, rng, budget)
     search.add([(family, min(k, pilot.n))])
     return search.ranked()[0]
+
+
+class Rough(NamedTuple):
+    params: Array
+    weights: Array  # of each row, as a real row
+    junk: float
+    bic: float
+    log_flat: float  # the log-density that the junk is spread at
 
 
 class _Background:
@@ -53,45 +63,54 @@ class _Background:
         bic = self.family.n_parameters(len(params)) * math.log(pilot.mass) - 2 * (pilot.weights * log_mixed).sum()
         return pilot.weights * (1 - junk / mixed), junk, bic
 
-    def refit(self, params: Array, junk: float, rounds: int) -> tuple[Array, float, float]:
-        params = params.copy()
-        params[:, 0] /= params[:, 0].sum()
+    def refit(self, params: Array, junk: float, rounds: int) -> Rough:
         for _ in range(rounds):
+            params = params.copy()
+            params[:, 0] /= params[:, 0].sum()
             weights, junk, _ = self.weigh(params, junk)
             rows = ArrayRows(self.pilot.values, np.maximum(weights, 1e-12), n_jobs=self.pilot.rows.n_jobs)
             params = climb(rows, [Start(self.family, params, 1, exact=True)], Rules(self.pilot.floor))[0].params
-        return params, *self.weigh(params, junk)[1:]
+        return Rough(params, *self.weigh(params, junk), self.log_flat)
 
-    def prune(self, fit: Fit) -> tuple[Array, float]:
-        """Hand the flattest components over to the junk for as long as BIC gains by it."""
-        spikes = [c for c, _, _ in fit.flaws if fit.params[c, 0] * self.pilot.n < 2.5]
-        params = np.delete(fit.params, spikes if len(spikes) < len(fit.params) else [], axis=0)
+    def _without_specks(self, rough: Rough) -> Rough:
+        kept = rough.params[:, 0] >= min(6 / self.pilot.n, 0.02, rough.params[:, 0].max())
+        return rough if kept.all() else self.refit(rough.params[kept], max(rough.junk, 0.01), 1)
+
+    def prune(self, params: Array, least: int) -> Rough:
+        """Hand the flattest components over to the junk, where BIC gains by it."""
         peaks = np.log(params[:, 0]) - 0.5 * np.log(diagonals(params, self.pilot.d)).sum(axis=1)
-        params = params[np.argsort(-peaks)]
-        trials = []
-        for k in range(len(params), 0, -1):
-            trials.append(self.refit(params[:k], max(1 - params[:k, 0].sum(), 0.01), 3))
-            if trials[-1][2] > min(trial[2] for trial in trials) + 0.2 * self.pilot.mass:
-                break
-        return self.refit(*min(trials, key=lambda trial: trial[2])[:2], 5)[:2]
+        best, kept = self._without_specks(self.refit(params[np.argsort(peaks)], 0.02, 4)), 0
+        while kept < min(len(best.params), 3) and len(best.params) > least:
+            junk = best.junk + best.params[kept, 0] * (1 - best.junk)
+            trial = self.refit(np.delete(best.params, kept, axis=0), junk, 2)
+            best, kept = (trial, kept) if trial.bic < best.bic else (best, kept + 1)
+        return self._without_specks(best)
+
+    def real_rows(self, rough: Rough) -> Pilot:
+        return weighted_pilot(self.pilot.values, rough.weights, self.pilot.rows.n_jobs)
 
 
-def robust_fit(pilot: Pilot, family: Family, k: int | None, rng: np.random.Generator) -> tuple[Array, float]:
-    """Packed components that cover the real groups (k of them or a few more), and the share of junk."""
-    background, guess = _Background(pilot, family), k or _FIRST_GUESS
-    most = max(pilot.n // (2 * pilot.d + 6 if family.full else 8), k or 1)
+def robust_fit(pilot: Pilot, family: Family, least: int, most: int | None, rng: np.random.Generator) -> Rough:
+    """Components for the real groups, as many as BIC chooses between `least` and `most`."""
+    background, guess = _Background(pilot, family), most or _FIRST_GUESS
+    room = max(pilot.n // (2 * pilot.d + 6 if family.full else 8), least)
     while True:
-        params, junk = background.prune(quick_search(pilot, family, min(guess + _SPARE, most), rng))
-        real = weighted_pilot(pilot.values, background.weigh(params, junk)[0], pilot.rows.n_jobs)
-        if k is not None:
-            needed = k
-            break
-        needed = count_groups(real, family, len(params) + 1, rng)
-        if needed < guess or guess + _SPARE >= most:
+        rough = background.prune(quick_search(pilot, family, min(guess + _SPARE, room), rng).params, least)
+        top = min(len(rough.params) + 1, most or pilot.n)
+        needed = least if least >= top else max(least, count_groups(background.real_rows(rough), family, top, rng))
+        if most is not None or needed < guess or guess + _SPARE >= room:
             break
         guess *= 2
-    params, junk, _ = background.refit(quick_search(real, family, needed, rng).params, junk, 3)
-    return params, junk
+    # Where junk lies under the groups, the rows' weights and the fit depend on each other.
+    for _ in range(3):
+        fit = quick_search(background.real_rows(rough), family, needed, rng, _BUDGET)
+        found = background.refit(fit.params, rough.junk, 3)
+        if len(rough.params) == len(found.params) and found.bic > rough.bic:
+            break
+        moved, rough = np.abs(found.weights - rough.weights).sum(), found
+        if moved < 0.002 * pilot.mass:
+            break
+    return rough
 
 
 def count_groups(pilot: Pilot, family: Family, most: int, rng: np.random.Generator) -> int:

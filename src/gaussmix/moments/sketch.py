@@ -15,7 +15,7 @@ from gaussmix.model.files import PathLike, reading_document, write_document
 from gaussmix.model.mixture import Mixture, checked_names, make_rng
 from gaussmix.model.spheres import checked_test_functions, frozen
 from gaussmix.moments.design import Guide, design, refuse_gaps
-from gaussmix.rows.base import Array, Block, Summary, counted_weights, read_only
+from gaussmix.rows.base import Array, Block, Rows, Summary, counted_weights, read_only
 
 FORMAT_VERSION = 1
 
@@ -57,8 +57,15 @@ class Sketch:
         The pilot should be a sample of all the data: a group that it lacks will count as outliers. With
         `max_components=None` the pilot decides how many groups to cover.
         """
-        rows = as_rows(pilot_rows)
-        centers, scales, guide = design(rows, max_components, covariance_type, n_test_functions, make_rng(random_state))
+        return cls._designed(
+            as_rows(pilot_rows), 1, max_components, covariance_type, n_test_functions, make_rng(random_state)
+        )
+
+    @classmethod
+    def _designed(
+        cls, rows: Rows, least: int, most: int | None, kind: str, count: int | None, rng: np.random.Generator
+    ) -> Sketch:
+        centers, scales, guide = design(rows, least, most, kind, count, rng)
         sketch = cls(centers, scales)
         sketch.feature_names, sketch._guide = rows.names, guide
         return sketch
@@ -95,8 +102,10 @@ class Sketch:
             return self
         rows = as_rows(X, sample_weight, like=(self.feature_names, d))
         check_columns(rows, d, self.feature_names, "Sketch")
-        sums, mass, n_rows = rows.reduce(functools.partial(block_sums, self._centers, self._rates()), n_functions * (2 + d / 6))
-        self._sums, self._mass, self._n_rows = self._sums + sums, self._mass + float(mass), self._n_rows + int(n_rows)
+        sums, mass, n_rows = rows.reduce(
+            functools.partial(block_sums, self._centers, self._rates()), n_functions * (2 + d / 6)
+        )
+        self._sums, self._mass, self._n_rows = (self._sums + sums, self._mass + float(mass), self._n_rows + int(n_rows))
         self.feature_names = self.feature_names or rows.names
         return self
 
@@ -112,7 +121,7 @@ class Sketch:
             raise ValueError(f"These sketches have different columns: {self.feature_names} and {other.feature_names}.")
         total = copy.copy(other if self._guide is None else self)
         total._sums, total._mass = self._sums + other._sums, self._mass + other._mass
-        total._n_rows, total.feature_names = self._n_rows + other._n_rows, self.feature_names or other.feature_names
+        total._n_rows, total.feature_names = (self._n_rows + other._n_rows, self.feature_names or other.feature_names)
         return total
 
     def __radd__(self, other: int) -> Sketch:
@@ -131,7 +140,12 @@ class Sketch:
             "feature_names": self.feature_names,
             "n_rows": self._n_rows,
             "total_weight": self._mass,
-            "guide": self._guide and {"junk": self._guide.junk, **self._guide.mixture._parameters()},
+            "guide": self._guide
+            and {
+                "junk": self._guide.junk,
+                "has_background": self._guide.has_background,
+                **self._guide.mixture._parameters(),
+            },
             "centers": self._centers.tolist(),
             "scales": self._scales.tolist(),
             "sums": self._sums.tolist(),
@@ -145,9 +159,15 @@ class Sketch:
             sketch._sums, sketch._mass = frozen("sums", document["sums"]), float(document["total_weight"])
             sketch._n_rows = int(document["n_rows"])
             if guide := document["guide"]:
-                sketch._guide = Guide(Mixture(guide["weights"], guide["means"], guide["covariances"]), float(guide["junk"]))
+                sketch._guide = Guide(
+                    Mixture(guide["weights"], guide["means"], guide["covariances"]),
+                    float(guide["junk"]),
+                    bool(guide["has_background"]),
+                )
             sketch.feature_names = checked_names(document["feature_names"], sketch._centers.shape[1])
-            within = 0 <= sketch._sums.min(initial=0) and sketch._sums.max(initial=0) <= sketch._mass * (1 + 1e-9) < np.inf
+            within = (
+                sketch._sums.min(initial=0) >= 0 and sketch._sums.max(initial=0) <= sketch._mass * (1 + 1e-9) < np.inf
+            )
             if sketch._sums.shape != sketch._centers.shape[:1] or not within:
                 raise ValueError("its sums do not match its test functions and its total weight.")
         return sketch

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -12,17 +12,18 @@ from scipy.optimize import nnls
 from gaussmix.em.climb import Batch, Rules, Start
 from gaussmix.em.pilot import Pilot
 from gaussmix.kernels.packed import with_layout
+from gaussmix.model.blobs import Blobs, flat_moments
 from gaussmix.model.families import Family
 from gaussmix.model.spheres import Spheres
-from gaussmix.model.blobs import Blobs, flat_moments
 from gaussmix.moments.newton import Descent, gauss_newton
 from gaussmix.moments.rough import count_groups, quick_search, weighted_pilot
 from gaussmix.moments.sketch import Sketch
 from gaussmix.moments.weighting import Weighting, can_correlate, moment_covariance
 from gaussmix.rows.base import Array
 
-_SHRINKAGES = 1e-7, 1e-5, 1e-3
+_SHRINKAGES = 1e-8, 1e-6, 1e-4
 _TRIAL_STEPS = 12
+_MOST_VISITS = 6  # to one number of components: each has its own weights, so moves can go in circles
 _TOLERANCE = 0.01  # in χ²
 
 
@@ -34,6 +35,7 @@ class Solver:
         self.n, self.guide, self.rng = max(sketch.n_samples, sketch._n_rows), sketch._guide, rng
         self.family = Family(kind, self.centers.shape[1])
         self.most = int(len(self.observed) // (self.family.n_parameters(1) + 1))
+        self.blur = 0.0 if self.guide else 3 / self.n  # A centre may be a row, which then adds to its own moment.
         self.weighting = Weighting(np.ones(len(self.observed)))
 
     def _samples(self) -> list[Pilot]:
@@ -47,29 +49,44 @@ class Solver:
 
     def starts(self, counts: list[int] | None) -> list[Blobs]:
         guide = self.guide and self.guide.mixture
-        if guide and (counts is None or counts == [guide.n_components]):
-            batch = Batch([Start(self.family, with_layout(guide._density.params, self.family.d, self.family.full), 0)], Rules(np.zeros(self.family.d + 1)))
+        if guide and (counts is None or guide.n_components in counts):
+            batch = Batch(
+                [Start(self.family, with_layout(guide._density.params, self.family.d, self.family.full), 0)],
+                Rules(np.zeros(self.family.d + 1)),
+            )
             batch.maximise(batch.params.copy(), batch.spans)
-            return [self._with_amounts(batch.params)]
+            return [self.with_amounts(batch.params)]
         pilots = self._samples()
-        found = counts[0] if counts and len(counts) == 1 else count_groups(pilots[0], self.family, counts[-1] if counts else self.most, self.rng)
-        fits = [quick_search(pilot, self.family, min(counts or [found], key=lambda k: abs(k - found)), self.rng) for pilot in pilots]
-        return [self._with_amounts(fit.params if fit.widened is None else fit.widened) for fit in fits]
+        found = (
+            counts[0]
+            if counts and len(counts) == 1
+            else count_groups(pilots[0], self.family, counts[-1] if counts else self.most, self.rng)
+        )
+        fits = [
+            quick_search(pilot, self.family, min(counts or [found], key=lambda k: abs(k - found)), self.rng)
+            for pilot in pilots
+        ]
+        return [self.with_amounts(fit.params if fit.widened is None else fit.widened) for fit in fits]
 
-    def _with_amounts(self, params: Array) -> Blobs:
+    def with_amounts(self, params: Array) -> Blobs:
         """These components, with the weights and the background that suit the moments."""
         blobs = replace(Blobs.from_packed(self.family.name, params, self.spheres), weights=np.ones(len(params)))
         scale = 1 / np.sqrt(self.observed + 1e-3 * self.observed.max())
-        lines = np.vstack([blobs.shares(self.spheres), flat_moments(self.spheres)]) * scale
+        has_background = self.guide is not None and self.guide.has_background
+        lines = np.vstack([blobs.shares(self.spheres), flat_moments(self.spheres) * has_background]) * scale
         amounts = nnls(lines.T, self.observed * scale, maxiter=100 * len(lines))[0]
-        return replace(blobs, weights=np.clip(amounts[:-1], 0.01 * params[:, 0], 1), background=amounts[-1])
+        return replace(
+            blobs,
+            weights=np.clip(amounts[:-1], 0.01 * params[:, 0], 1),
+            background=amounts[-1] if has_background else None,
+        )
 
     def descend(self, blobs: Blobs, most_steps: int = _TRIAL_STEPS, tolerance: float = 0.5) -> Descent:
         return gauss_newton(self.spheres, self.observed, self.weighting, blobs, most_steps, tolerance)
 
     def reweigh(self, blobs: Blobs) -> Descent:
         """Weigh the moments as finely as the model's fit to them allows, and descend under those weights."""
-        self.weighting = independent = Weighting.independent(self.spheres, blobs, self.observed, self.n)
+        self.weighting = independent = Weighting.independent(self.spheres, blobs, self.observed, self.n, self.blur)
         if can_correlate(self.spheres):
             covariance = moment_covariance(self.spheres, blobs)
             for shrinkage in _SHRINKAGES:
@@ -87,7 +104,11 @@ class Solver:
         """One more component, at the centre where the most is unexplained."""
         excess = self.observed - blobs.moments(self.spheres)
         at = int((excess / self.weighting.deviations).argmax())
-        nearest = int((((blobs.means - self.spheres.centres[at]) ** 2) / blobs.variances.mean(axis=1, keepdims=True)).sum(axis=1).argmin())
+        nearest = int(
+            (((blobs.means - self.spheres.centres[at]) ** 2) / blobs.variances.mean(axis=1, keepdims=True))
+            .sum(axis=1)
+            .argmin()
+        )
         grown = blobs.take([*range(len(blobs)), nearest])
         grown.means[-1], grown.weights[-1] = self.spheres.centres[at], 1.0
         grown.variances[-1] *= min(1, 2 * self.spheres.squares[at] / grown.variances[-1].mean())
@@ -98,7 +119,9 @@ class Solver:
         """Components cut along the direction in which the errors most ask for two, most promising first."""
         spheres, found = self.spheres, []
         errors = self.weighting(self.observed - blobs.moments(spheres))
-        pressure = (errors if self.weighting.lower is None else errors @ self.weighting.lower) / self.weighting.deviations
+        pressure = (
+            errors if self.weighting.lower is None else errors @ self.weighting.lower
+        ) / self.weighting.deviations
         for c, share in enumerate(blobs.shares(spheres)):
             deviations = np.sqrt(blobs.variances[c])
             pull = deviations * blobs.offsets(spheres, c) / (blobs.variances[c] + spheres.squares[:, None])
@@ -109,16 +132,22 @@ class Solver:
             grown = blobs.take([*range(len(blobs)), c])
             grown.means[[c, -1]] += np.outer([1, -1], shift if blobs.axes is None else blobs.axes[c] @ shift)
             grown.weights[[c, -1]] /= 2
-            grown.variances[[c, -1]] *= 1 - 0.49 * (1 / len(shift) if blobs.kind == "spherical" else vectors[:, -1] ** 2)
+            grown.variances[[c, -1]] *= 1 - 0.49 * (
+                1 / len(shift) if blobs.kind == "spherical" else vectors[:, -1] ** 2
+            )
             found.append((np.abs(values).max() / blobs.weights[c] ** 0.5, c, grown))
         return [grown for _, _, grown in sorted(found, reverse=True)]
 
     def _grown(self, blobs: Blobs) -> Descent:
-        return min(map(self.descend, [self._with_new(blobs), *self._splits(blobs)[:2]]), key=lambda descent: descent.loss)
+        return min(
+            map(self.descend, [self._with_new(blobs), *self._splits(blobs)[:2]]), key=lambda descent: descent.loss
+        )
 
     def _shrunk(self, blobs: Blobs) -> Descent:
         """Without the component that the others, and the background, can best stand in for."""
-        lines = self.weighting(np.vstack([blobs.shares(self.spheres), flat_moments(self.spheres)]))
+        lines = self.weighting(
+            np.vstack([blobs.shares(self.spheres), flat_moments(self.spheres) * (blobs.background is not None)])
+        )
         lengths = np.linalg.norm(lines, axis=1) + 1e-100
         inverse = np.linalg.inv(lines @ lines.T / np.outer(lengths, lengths) + 1e-9 * np.eye(len(lines)))
         trials = []
@@ -129,20 +158,45 @@ class Solver:
             trials.append(self.descend(replace(rest, weights=rest.weights * np.clip(1 + taken_over, 0.5, 100))))
         return min(trials, key=lambda descent: descent.loss)
 
-    def _neighbours(self, current: Descent, counts: list[int] | None) -> Iterator[Descent]:
-        k, grown = len(current.blobs), None
-        if k > 1 and (counts is None or k > counts[0]):
-            yield self.resized(current, k - 1 if counts is None else max(c for c in counts if c < k))
+    def _simpler(self, current: Descent, k: int) -> Descent | None:
+        """The fit with only k components, if the others do not earn their price."""
+        price = self._price(current.blobs) * (len(current.blobs) - k)
+        if (smaller := self.resized(current, k)).loss > current.loss + price:
+            return None
+        # Under the larger model's weights a whole group costs only its count to call junk, so use the smaller's.
+        before, smaller = self.weighting, self.reweigh(smaller.blobs)
+        if smaller.loss < self.descend(current.blobs).loss + price:
+            return smaller
+        self.weighting = before
+        return None
+
+    def _improved(self, current: Descent, counts: list[int] | None) -> Descent | None:
+        """A better neighbour: with a background, with fewer or more components, or with one moved."""
+        k, price = len(current.blobs), self._price(current.blobs)
+        # A background costs precision, so it must be clearly there.
+        if (
+            current.blobs.background is None
+            and (junk := self.descend(replace(current.blobs, background=0.0))).loss < 0.98 * current.loss - 12
+        ):
+            return self.reweigh(junk.blobs)
+        fewer, more = [c for c in counts or [k - 1] if 0 < c < k], [c for c in counts or [k + 1] if c > k]
+        if fewer and (smaller := self._simpler(current, fewer[-1])):
+            return smaller
         # Nothing that a component could explain is left once the errors are the size of the noise.
-        noise = self.weighting.freedom - k * current.blobs.each
-        if self.weighting.lower is not None and current.loss < noise + 1.5 * math.sqrt(2 * max(noise, 1)):
-            return
-        if k < self.most:
-            grown = self._grown(current.blobs)
-            if counts is None or k < counts[-1]:
-                yield self.resized(grown, k + 1 if counts is None else min(c for c in counts if c > k))
-            if grown.loss < current.loss - self._price(current.blobs) / 2:
-                yield self._shrunk(grown.blobs)
+        noise = max(self.weighting.freedom - k * current.blobs.each, 1)
+        if k >= self.most or (self.weighting.lower is not None and current.loss < noise + 1.5 * math.sqrt(2 * noise)):
+            return None
+        grown = self._grown(current.blobs)
+        # A few stray rows, where the model expects none, can make any χ².
+        if grown.loss > current.loss - price / 2 or grown.blobs.weights.min() < min(
+            8 / self.n, current.blobs.weights.min() / 2
+        ):
+            return None
+        if more and (larger := self.resized(grown, more[0])).loss < current.loss - price * (more[0] - k):
+            return self.reweigh(larger.blobs)
+        if (moved := self._shrunk(grown.blobs)).loss < 0.98 * current.loss - price / 2:
+            return self.reweigh(moved.blobs)
+        return None
 
     def resized(self, descent: Descent, k: int) -> Descent:
         while len(descent.blobs) != k:
@@ -156,17 +210,22 @@ class Solver:
     def solve(self, counts: list[int] | None, most_steps: int) -> Descent:
         starts = self.starts(counts)
         current = Descent(starts[0], [np.inf], False)
-        self.weighting = Weighting.independent(self.spheres, starts[0], self.observed, self.n)
+        self.weighting = Weighting.independent(self.spheres, starts[0], self.observed, self.n, self.blur)
         if len(starts) > 1:
             current = min(map(self.descend, starts), key=lambda descent: descent.loss)
         if counts is not None:
             current = self.resized(current, min(counts, key=lambda k: abs(k - len(current.blobs))))
-        for _ in range(20 + 2 * len(current.blobs)):
-            current, price = self.reweigh(current.blobs), self._price(current.blobs)
-            goal = current.loss + price * len(current.blobs) - 2 - 0.01 * current.loss
-            better = next((n for n in self._neighbours(current, counts) if n.loss + price * len(n.blobs) < goal), None)
-            if better is None:
-                break
+        current, seen = self.reweigh(current.blobs), Counter[int]()
+        while seen[len(current.blobs)] < _MOST_VISITS and (better := self._improved(current, counts)):
+            seen[len(current.blobs)] += 1
             current = better
         final = self.descend(current.blobs, most_steps, _TOLERANCE)
+        clean = replace(
+            final.blobs, weights=final.blobs.weights / final.blobs.weights.sum(), background=None, whole=True
+        )
+        if (
+            abs(1 - final.blobs.weights.sum()) < 0.03
+            and (whole := self.descend(clean, most_steps, _TOLERANCE)).loss < final.loss + 4
+        ):
+            return whole
         return replace(final, losses=current.losses[:-1] + final.losses)

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.linalg
 
+from gaussmix.model.blobs import Blobs
 from gaussmix.model.spheres import Spheres
-from gaussmix.model.blobs import Blobs, flat_moments
 from gaussmix.moments.design import MOST_TEST_FUNCTIONS
 from gaussmix.rows.base import Array
 
@@ -26,10 +26,13 @@ def moment_covariance(spheres: Spheres, blobs: Blobs) -> Array:
     """The covariance of the test functions at one row. They must be in order of scale."""
     levels, firsts = np.unique(spheres.squares, return_index=True)
     d, shares = spheres.centres.shape[1], blobs.shares(spheres)
-    moments = shares.sum(axis=0) + blobs.background * flat_moments(spheres)
+    moments = blobs.moments(spheres)
     result = np.zeros((len(moments), len(moments)))
-    terms = [(blobs.offsets(spheres, c), blobs.variances[c], np.log(blobs.weights[c]), share > 1e-24 * moments) for c, share in enumerate(shares)]
-    if blobs.background * len(moments) > 1e-9:  # A very wide Gaussian is flat.
+    terms = [
+        (blobs.offsets(spheres, c), blobs.variances[c], np.log(blobs.weights[c]), share > 1e-24 * moments)
+        for c, share in enumerate(shares)
+    ]
+    if blobs.background:  # A very wide Gaussian is flat.
         wide = 1e6 * max(levels[-1], np.abs(spheres.centres).max() ** 2)
         height = np.log(blobs.background) + 0.5 * d * np.log(wide / levels[-1])
         terms.append((spheres.centres, np.full(d, wide), height, np.ones(len(moments), bool)))
@@ -57,26 +60,32 @@ def can_correlate(spheres: Spheres) -> bool:
 class Weighting:
     """Turns errors in the moments into roughly independent standard scores. Lines run over the moments."""
 
-    def __init__(self, deviations: Array, lower: Array | None = None, freedom: float | None = None) -> None:
-        self.deviations, self.lower = deviations, lower
+    def __init__(
+        self, deviations: Array, lower: Array | None = None, freedom: float | None = None, blur: float = 0.0
+    ) -> None:
+        self.deviations, self.lower, self.blur = deviations, lower, blur
         self.freedom = len(deviations) if freedom is None else freedom  # the expected sum of squared scores
 
     @classmethod
-    def independent(cls, spheres: Spheres, blobs: Blobs, observed: Array, n: float) -> "Weighting":
-        """Each moment by its own variance, with room for whatever the model has yet to explain."""
+    def independent(cls, spheres: Spheres, blobs: Blobs, observed: Array, n: float, blur: float) -> "Weighting":
+        """Each moment by its own variance, with room for whatever the model has yet to explain.
+
+        `blur` is an error that every moment may have on top of that.
+        """
         squared = Spheres(spheres.centres, spheres.squares / 2, spheres.origin, spheres.units)
         expected, second = blobs.moments(spheres), blobs.shares(squared).sum(axis=0)
         typical = np.clip(second / (expected + 1e-300), observed, 1)  # value of a function where it is felt
         variances = np.maximum(second - expected**2, 0.1 * typical * observed)
-        return cls(np.sqrt((variances + typical**2 / n) / n + 1e-200))
+        return cls(np.sqrt((variances + typical**2 / n) / n + blur**2 + 1e-200), blur=blur)
 
     def correlated(self, covariance: Array, n: float, shrinkage: float) -> "Weighting":
         """The full covariance, shrunk toward these weights so that no faint combination is trusted too far."""
         scaled = covariance / np.outer(self.deviations, n * self.deviations)
-        scaled[np.diag_indices_from(scaled)] += shrinkage
+        added = shrinkage + (self.blur / self.deviations) ** 2
+        scaled[np.diag_indices_from(scaled)] += added
         lower = scipy.linalg.cholesky(scaled, lower=True, overwrite_a=True, check_finite=False)
         inverse = scipy.linalg.lapack.dtrtri(lower, lower=1)[0]
-        return Weighting(self.deviations, inverse, len(lower) - shrinkage * (inverse**2).sum())
+        return Weighting(self.deviations, inverse, len(lower) - (inverse**2).sum(axis=0) @ added)
 
     def __call__(self, lines: Array) -> Array:
         scaled = lines / self.deviations

@@ -34,15 +34,17 @@ def column_label(names: Sequence[str] | None, column: int) -> str:
 
 def read_only(values: Any) -> Array:
     """The one array type that kernels are compiled for."""
-    view = np.require(values, np.float64, "CAE").view()
+    view = np.require(values, np.float64, ["C", "A", "E"]).view()
     view.flags.writeable = False
     return view
 
 
-def make_block(values: Any, weights: Any, start: int, names: Sequence[str] | None, has_gaps: bool | None = None) -> Block:
+def make_block(
+    values: Any, weights: Any, start: int, names: Sequence[str] | None, has_gaps: bool | None = None
+) -> Block:
     """Normalise some rows and, unless a survey has said whether they may have gaps, check them."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     values = read_only(values)
     weights = None if weights is None else read_only(weights)
     if has_gaps is not None or not values.size:
@@ -74,6 +76,7 @@ class Survey:
     n_used: int  # rows with a positive weight and something observed
     n_blank: int  # rows with nothing observed
     n_partial: int  # rows with some columns missing
+    observed: Array  # how many of the rows that count have each column
     masses: list[tuple[int, float]]  # each block's first row and weight
 
 
@@ -136,13 +139,18 @@ class Rows(ABC):
     def survey(self) -> Survey:
         """Check every row once, and count."""
         n_used, n_blank, n_partial, observed, masses = self.reduce(_survey_block)
-        if n_used == 0:
-            cause = "Every value is missing" if n_blank == self.n_rows else "Every row's sample weight is zero"
-            raise ValueError(f"{cause}, so there is nothing to fit.")
-        if not observed.all():
-            raise ValueError(f"Nothing is observed in {column_label(self.names, int(observed.argmin()))}. Leave it out.")
         self.has_gaps = bool(n_blank or n_partial)
-        return Survey(sum(mass for _, mass in masses), int(n_used), int(n_blank), int(n_partial), masses)
+        return Survey(sum(mass for _, mass in masses), int(n_used), int(n_blank), int(n_partial), observed, masses)
+
+    def require_observations(self) -> None:
+        survey = self.survey
+        if survey.n_used == 0:
+            cause = "Every value is missing" if survey.n_blank == self.n_rows else "Every row's sample weight is zero"
+            raise ValueError(f"{cause}, so there is nothing to fit.")
+        if not survey.observed.all():
+            raise ValueError(
+                f"Nothing is observed in {column_label(self.names, int(survey.observed.argmin()))}. Leave it out."
+            )
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, bool]:
         """About `size` rows from all over the source, their weights, and whether that is all the rows."""

@@ -62,7 +62,9 @@ class DaskRows(Rows):
             self.names = tuple(X.columns)
         array = _as_array(X)
         if array.ndim not in (1, 2) or array.dtype.kind not in "fiub":
-            raise ValueError(f"Expected rows of numbers, but the Dask array has {array.ndim} axes of {array.dtype} values.")
+            raise ValueError(
+                f"Expected rows of numbers, but the Dask array has {array.ndim} axes of {array.dtype} values."
+            )
         array = array[:, None] if array.ndim == 1 else array
         self.array = array.rechunk({1: -1}) if array.numblocks[1] > 1 else array
         self.n_columns, self.weights, self.weighted = array.shape[1], weights, weights is not None
@@ -78,7 +80,11 @@ class DaskRows(Rows):
         starts = np.cumsum([0, *lengths]).tolist()
         weights: Any = [None] * len(lengths)
         if self.weights is not None:
-            given = _with_lengths(_as_array(self.weights)) if dask.is_dask_collection(self.weights) else np.asarray(self.weights)
+            given = (
+                _with_lengths(_as_array(self.weights))
+                if dask.is_dask_collection(self.weights)
+                else np.asarray(self.weights)
+            )
             if given.shape != (starts[-1],):
                 raise ValueError(f"sample_weight has shape {given.shape}, but the data has {starts[-1]} rows.")
             weights = da.asarray(given).rechunk((lengths,)).to_delayed()
@@ -101,7 +107,7 @@ class DaskRows(Rows):
 
     def map(self, function: Callable[[Block], Array], cost: float, shape: tuple[int, ...], dtype: Any) -> Any:
         """A lazy Dask array."""
-        return self.array.mapcut_blocks(
+        return self.array.map_blocks(
             functools.partial(_map_partition, job=self._job(function, cost), shape=shape, result_type=dtype),
             chunks=(self.array.chunks[0], *((size,) for size in shape)),
             drop_axis=() if shape else 1,

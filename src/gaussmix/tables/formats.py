@@ -26,7 +26,9 @@ from gaussmix.tables.sql import Database, blaming, file_literal, identifier, lit
 
 _PEEK = 1000  # lines
 _NUMERIC_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
-_ROW_NUMBER_NAMES = re.compile(r"|unnamed: \d+|__index_level_\d+__|\.\.\.1|#|id|index|row|row ?names?|no\.?", re.IGNORECASE)
+_ROW_NUMBER_NAMES = re.compile(
+    r"|unnamed: \d+|__index_level_\d+__|\.\.\.1|#|id|index|row|row ?names?|no\.?", re.IGNORECASE
+)
 _NOTHING = "chr(1)"  # a delimiter or a null marker that no table holds
 
 
@@ -54,7 +56,9 @@ class Table(ABC):
         if len(self.names) < 2 or not all(map(str.isdecimal, values)) or len(set(values)) < max(len(values), 3):
             return
         counts_up = values[0] in "01" and int(values[-1]) - int(values[0]) == len(values) - 1 >= 9
-        if _ROW_NUMBER_NAMES.fullmatch(self.headings[j]) or (j == 0 and counts_up and (not self.named or self.names[0] == "X")):
+        if _ROW_NUMBER_NAMES.fullmatch(self.headings[j]) or (
+            j == 0 and counts_up and (not self.named or self.names[0] == "X")
+        ):
             self.left_out[self.names[j]] = "row numbers"
 
     @abstractmethod
@@ -72,7 +76,9 @@ class Table(ABC):
 
     def complaint(self, row: int, j: int) -> str:
         """What is wrong with a cell that came out as infinity."""
-        return f"{self.label}, row {row + 1}, column {self.names[j]!r}: {self._record(row)[j]!r} is not a finite number."
+        return (
+            f"{self.label}, row {row + 1}, column {self.names[j]!r}: {self._record(row)[j]!r} is not a finite number."
+        )
 
 
 class NpyTable(Table):
@@ -88,7 +94,10 @@ class NpyTable(Table):
         self._name_columns(None, self.values.shape[1])
 
     def relation(self) -> str:
-        name, dtype = f"array{id(self)}", self.values.dtype if self.values.dtype.isnative and self.values.itemsize > 2 else float
+        name, dtype = (
+            f"array{id(self)}",
+            self.values.dtype if self.values.dtype.isnative and self.values.itemsize > 2 else float,
+        )
         columns = {f"c{j}": column.astype(dtype, copy=False) for j, column in enumerate(self.values.T)}
         self.database.connection.register(name, columns)
         return name
@@ -119,7 +128,9 @@ class TextTable(Table):
             "header = false, auto_detect = false, hive_partitioning = false"
         )
         query = f"SELECT coalesce(line, '') FROM {self._lines(0)} LIMIT {options.skip + _PEEK}"
-        self.layout = layout = find_layout([line for (line,) in database.connection.execute(query).fetchall()], options, label)
+        self.layout = layout = find_layout(
+            [line for (line,) in database.connection.execute(query).fetchall()], options, label
+        )
         if not layout.body:
             raise ValueError(f"{label} has a header and no rows.")
         self._name_columns(layout.header, len(layout.body[0]))
@@ -131,7 +142,9 @@ class TextTable(Table):
                 self.left_out[name] = "empty"
             elif cells and not numeric:
                 self.left_out[name] = f"text, such as {next(cell for cell in cells if not is_number(cell))[:30]!r}"
-            elif all(map(str.isdecimal, cells)) and (codes := [cell for cell in cells if len(cell) > 1 and cell[0] == "0"]):
+            elif all(map(str.isdecimal, cells)) and (
+                codes := [cell for cell in cells if len(cell) > 1 and cell[0] == "0"]
+            ):
                 self.left_out[name] = f"codes, such as {codes[0]!r}"
             else:
                 self._check_row_numbers(j, cells)
@@ -164,7 +177,8 @@ class TextTable(Table):
         plain = f"trim(translate(c{j}, '−\u00a0\u202f\t', '-   '))"
         grouping, mark = ("[,'' ]", ".") if self.decimal == "." else ("[.'' ]", ",")
         careful = (
-            f"CASE WHEN c{j} IS NULL OR lower({plain}) IN ({', '.join(map(literal, self.options.missing_words))}) THEN 'nan' "
+            f"CASE WHEN c{j} IS NULL OR lower({plain}) IN ({', '.join(map(literal, self.options.missing_words))}) "
+            "THEN 'nan' "
             f"WHEN regexp_full_match({plain}, {literal(number_pattern(mark))}) "
             f"THEN replace(regexp_replace({plain}, '{grouping}', '', 'g'), ',', '.') ELSE 'inf' END::DOUBLE"
         )
@@ -200,8 +214,10 @@ class TextTable(Table):
                 f"has {count}: {self.layout.delimiter.join(cells)[:60]!r}. Fix or delete it."
             )
         return (
-            f"{self.label}, line {self._line_number(row, record[j])}, column {self.names[j]!r}: {record[j].strip()[:60]!r} "
-            "is not a finite number. Fix the cell, pass --missing to read that text as missing, or --exclude the column."
+            f"{self.label}, line {self._line_number(row, record[j])}, column {self.names[j]!r}: "
+            f"{record[j].strip()[:60]!r} "
+            "is not a finite number. Fix the cell, pass --missing to read that text as missing, or --exclude the "
+            "column."
         )
 
 
@@ -209,7 +225,7 @@ def open_table(name: str, database: Database, options: TextOptions) -> Table:
     """A file, a pipe, or "-" for standard input, whatever its ending says."""
     path, label = Path(name), "standard input" if name == "-" else name
     if name == "-" or path.is_fifo() or path.is_char_device():
-        with (sys.stdin.buffer if name == "-" else path.open("rb")) as source:
+        with sys.stdin.buffer if name == "-" else path.open("rb") as source:
             path = database.new_file("")
             with path.open("wb") as copy:
                 shutil.copyfileobj(source, copy)

@@ -24,6 +24,7 @@ def number_pattern(decimal: str) -> str:
 
 _POINT, _COMMA = re.compile(number_pattern(".")), re.compile(number_pattern(","))
 _NUMBER = re.compile(f"{_POINT.pattern}|{_COMMA.pattern}|[-+]?(?i:inf(inity)?)")
+_UNIT = re.compile(r"[(\[].*[)\]]|.*[%°].*|\w{1,4}/\w{1,3}|[kmcµun]?[mgsl]|mins?|minutes|secs?|seconds|h|units?")
 _PLAIN = str.maketrans("−\u00a0\u202f", "-  ")
 
 
@@ -67,7 +68,9 @@ def _records(lines: list[str], delimiter: str) -> list[list[str]]:
 
 
 def _digits_read(records: list[list[str]]) -> int:
-    return sum(sum(map(str.isdigit, cell)) for record in records for cell in record if is_number(cell.translate(_PLAIN)))
+    return sum(
+        sum(map(str.isdigit, cell)) for record in records for cell in record if is_number(cell.translate(_PLAIN))
+    )
 
 
 def _usual_width(records: list[list[str]]) -> int:
@@ -83,7 +86,11 @@ def _choose_delimiter(lines: list[str], options: TextOptions, label: str) -> str
     width = _usual_width(records)
     crowded = any(" " in cell and all(map(is_number, cell.split())) for record in records[-3:] for cell in record)
     words = _records(lines, WHITESPACE)
-    if (width == 1 or crowded or not _digits_read(records)) and _usual_width(words) > 1 and _digits_read(words) >= _digits_read(records):
+    if (
+        (width == 1 or crowded or not _digits_read(records))
+        and _usual_width(words) > 1
+        and _digits_read(words) >= _digits_read(records)
+    ):
         return WHITESPACE
     body = list(itertools.dropwhile(lambda line: not is_number(line.strip()), lines))
     if best == "," and options.decimal != "." and any("," in line for line in body):
@@ -108,7 +115,10 @@ def choose_decimal(cells: list[str], delimiter: str, label: str) -> str:
         return "," if only_comma > only_point else "."
     doubtful = next((cell for cell in cells if "," in cell or ("." in cell and delimiter == ";")), None)
     if doubtful is not None:
-        raise ValueError(f"{label} has numbers like {doubtful!r}, which can be read two ways. Pass --decimal . or --decimal , to say which mark is the decimal one.")
+        raise ValueError(
+            f"{label} has numbers like {doubtful!r}, which can be read two ways. Pass --decimal . or --decimal , to "
+            "say which mark is the decimal one."
+        )
     return "."
 
 
@@ -141,19 +151,25 @@ def find_layout(lines: list[str], options: TextOptions, label: str) -> Layout:
     wide = [i for i in filled if len(records[i]) >= width]
     numeric = numeric_columns([padded[i] for i in wide[len(wide) // 3 :][:200]], missing)
     if not any(numeric):
-        raise ValueError(f"{label} has no column of numbers. Its first line is {next(filter(str.strip, lines))[:80]!r}.")
+        raise ValueError(
+            f"{label} has no column of numbers. Its first line is {next(filter(str.strip, lines))[:80]!r}."
+        )
 
     def measured(i: int) -> list[str]:
         return list(itertools.compress(padded[i], numeric))
 
     def is_data(i: int) -> bool:
         numbers = sum(map(is_number, measured(i)))
-        return numbers > 0 and numbers >= sum(not is_number(cell) and cell.lower() not in missing for cell in measured(i))
+        return numbers > 0 and numbers >= sum(
+            not is_number(cell) and cell.lower() not in missing for cell in measured(i)
+        )
 
     def is_names(i: int) -> bool:
         words = [cell for cell in records[i] if cell.lower() not in missing]
         row_names = len(records[i]) == width - 1 > 1  # R gives its row names no heading.
-        return (len(records[i]) >= width or row_names) and len(words) >= min(max(2, width // 2), width) - (records[i][0] == "")
+        return (len(records[i]) >= width or row_names) and len(words) >= min(max(2, width // 2), width) - (
+            records[i][0] == ""
+        )
 
     first = next((i for i in wide if is_data(i)), wide[-1])
     above = [i for i in filled if i < first and is_names(i)]
@@ -163,12 +179,15 @@ def find_layout(lines: list[str], options: TextOptions, label: str) -> Layout:
         cells = [cell for cell in measured(first) if cell]
         rest = [measured(i)[-len(cells) :] for i in filled if i > first]
         if _looks_like_labels(cells, rest) or not all(is_number(cell) or cell.lower() in missing for cell in cells):
-            raise ValueError(f"Line {first + 1} of {label}, {lines[first][:60]!r}, may be column names or data. Pass --header or --no-header.")
+            raise ValueError(
+                f"Line {first + 1} of {label}, {lines[first][:60]!r}, may be column names or data. Pass --header or "
+                "--no-header."
+            )
     header, notes, start = None, [], first
     if above and options.header is not False:
         at = above[-1]
         start = at + 1
-        if width > 1 and at - 1 in above and len(records[at - 1]) == len(records[at]) and _is_units(records[at - 1], records[at]):
+        if width > 1 and at - 1 in above and _is_units(records[at]):
             notes.append(f"Skipped line {at + 1} of {label}, {lines[at][:60]!r}, as a row of units.")
             at -= 1
         header = ([""] * (width - len(records[at])) + records[at])[:width]
@@ -182,7 +201,6 @@ def find_layout(lines: list[str], options: TextOptions, label: str) -> Layout:
     return Layout(delimiter, header, start, [padded[i] for i in filled if i >= start], notes)
 
 
-def _is_units(upper: list[str], lower: list[str]) -> bool:
-    """Of two full rows of words, names are the one that is complete and has no repeats, and else the upper."""
-    names = [cell for cell in upper[1:] if cell]
-    return len(set(names)) == len(upper) - 1 and not upper[0].startswith("#") and sum(map(len, lower)) <= sum(map(len, upper)) + 4 * len(upper)
+def _is_units(row: list[str]) -> bool:
+    """Names differ from each other. Units repeat, or are bracketed, or are well-known abbreviations."""
+    return len(set(row)) < len(row) or 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row) > len(row)

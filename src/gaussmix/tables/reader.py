@@ -48,6 +48,7 @@ class _Piece:
     table: Table
     columns: list[int]
     first_row: int
+    query: str = ""  # for a piece of a Parquet file
 
     def values(self) -> Array:
         with blaming(self.table.label):
@@ -61,15 +62,22 @@ class _Piece:
 def _pieces(table: Table, columns: list[int]) -> list[_Piece]:
     connection, length = table.database.connection, max(_PIECE_VALUES // len(columns), 256)
     if isinstance(table, NpyTable):
-        parts = {low: table.values[low : low + length] for low in range(0, len(table.values), length)}
-        return [_Piece(len(part), lambda part=part: [part[:, j] for j in columns], table, columns, low) for low, part in parts.items()]  # type: ignore[misc]
+        array = table.values
+
+        def rows_from(low: int) -> _Piece:
+            part = array[low : low + length]
+            return _Piece(len(part), lambda: [part[:, j] for j in columns], table, columns, low)
+
+        return list(map(rows_from, range(0, len(array), length)))
     query, path = table.numbers(columns), table.path
     if not isinstance(table, ParquetTable):
         if path.stat().st_size < _PARSED_AT_ONCE / (10 if path.suffix == ".gz" else 1):
             parsed = list(connection.execute(query).fetchnumpy().values())
             return [_Piece(len(parsed[0]), lambda: parsed, table, columns, 0)]
         path = table.database.new_file(".parquet")
-        settings = f"FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 1, ROW_GROUP_SIZE {min(length, 2**17)}"
+        settings = (
+            f"FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 1, ROW_GROUP_SIZE {min(length, 2**17)}"
+        )
         connection.execute(f"COPY ({query}) TO {literal(str(path))} ({settings})")
         query = f"SELECT * FROM read_parquet({file_literal(path)})"
     groups = f"SELECT DISTINCT row_group_id, row_group_num_rows FROM parquet_metadata({file_literal(path)}) ORDER BY 1"
@@ -80,15 +88,22 @@ def _pieces(table: Table, columns: list[int]) -> list[_Piece]:
         if end - bounds[-1] >= length // 2:
             bounds.append(end)
 
-    def reader(low: int, high: int) -> Callable[[], Sequence[Array]]:
+    def piece(low: int, high: int) -> _Piece:
         ranged = f"{query} WHERE file_row_number >= {low} AND file_row_number < {high}"
-        return lambda: list(connection.cursor().execute(ranged).fetchnumpy().values())
+        return _Piece(
+            high - low,
+            lambda: list(connection.cursor().execute(ranged).fetchnumpy().values()),
+            table,
+            columns,
+            low,
+            ranged,
+        )
 
     spans = zip(bounds, [*bounds[1:], end], strict=True)
-    return [_Piece(high - low, reader(low, high), table, columns, low) for low, high in spans if high > low]
+    return [piece(low, high) for low, high in spans if high > low]
 
 
-def _split_weights(values: Array, weighted: bool) -> tuple[Array, Array | None]:
+def split_weights(values: Array, weighted: bool) -> tuple[Array, Array | None]:
     if not weighted:
         return values, None
     values, weights = values[:, :-1], values[:, -1].copy()
@@ -101,7 +116,12 @@ class FileRows(LocalRows):
     """Rows that are read again for each pass, a piece at a time. The weights may be a last column."""
 
     def __init__(
-        self, pieces: list[_Piece], names: tuple[str, ...] | None, weight_column: bool, weights: Array | None, n_jobs: int | None
+        self,
+        pieces: list[_Piece],
+        names: tuple[str, ...] | None,
+        weight_column: bool,
+        weights: Array | None,
+        n_jobs: int | None,
     ) -> None:
         self.pieces, self.names, self.n_jobs = pieces, names, n_jobs
         self.weight_column, self.weights = weight_column, weights
@@ -113,13 +133,15 @@ class FileRows(LocalRows):
     def _each_piece(self, function: Callable[[int, Array], Any], deliver: Callable[[Any], object]) -> None:
         self.n_reads += 1
         n_threads = thread_count(self.n_jobs) if len(self.pieces) > 1 else 1
-        for_each(lambda i: function(self.starts[i], self.pieces[i].values()), range(len(self.pieces)), deliver, n_threads)
+        for_each(
+            lambda i: function(self.starts[i], self.pieces[i].values()), range(len(self.pieces)), deliver, n_threads
+        )
 
     def visit(self, function: Callable[[Block], Any], deliver: Callable[[Any], object], cost: float) -> None:
         length = block_length(self.n_rows, self.n_columns, cost)
 
         def blocks(start: int, piece: Array) -> list[Any]:
-            values, weights = _split_weights(piece, self.weight_column)
+            values, weights = split_weights(piece, self.weight_column)
             weights = weights if self.weights is None else self.weights[start : start + len(values)]
             return list(map(function, cut_blocks(values, weights, start, self.names, self.has_gaps, length)))
 
@@ -137,7 +159,7 @@ class FileRows(LocalRows):
     def loaded(self) -> ArrayRows:
         whole = np.empty((self.n_rows, self.n_columns + self.weight_column))
         self._each_piece(lambda start, values: np.copyto(whole[start : start + len(values)], values), lambda _: None)
-        values, weights = _split_weights(whole, self.weight_column)
+        values, weights = split_weights(whole, self.weight_column)
         return ArrayRows(values, weights if self.weights is None else self.weights, self.names, self.n_jobs)
 
 
@@ -158,8 +180,8 @@ class Files:
 
     def __init__(self, patterns: Sequence[Any], options: TextOptions | None = None, n_jobs: int | None = None) -> None:
         names, self.n_jobs = expand(patterns), n_jobs
-        large = sum(Path(name).stat().st_size if Path(name).is_file() else 0 for name in names) > 2**20
-        self.database = Database(n_jobs, large)
+        self.is_large = sum(Path(name).stat().st_size if Path(name).is_file() else 0 for name in names) > 2**22
+        self.database = Database(n_jobs, self.is_large)
         self.tables = [open_table(name, self.database, options or TextOptions()) for name in names]
         self.notes = [note for table in self.tables[:3] for note in table.notes]
         self.features: list[list[int]] = []  # for each table
@@ -170,12 +192,19 @@ class Files:
         first, aside = self.tables[0], [*exclude, *filter(None, [weights])]
         for name in *columns, *aside:
             _position(first, name)
-        chosen = [name for name in dict.fromkeys(columns or first.names) if name not in aside and (columns or name not in first.left_out)]
+        chosen = [
+            name
+            for name in dict.fromkeys(columns or first.names)
+            if name not in aside and (columns or name not in first.left_out)
+        ]
         if not chosen:
             raise ValueError(f"No column of numbers is left to fit in {first.label}. It has: {_listed(first.names)}.")
         for table in self.tables[1:] if not columns else ():
             if extra := [name for name in table.names if name not in first.names and name not in table.left_out]:
-                raise ValueError(f"{table.label} does not match {first.label}: it also has {_listed(extra)}. Pass --columns to choose.")
+                raise ValueError(
+                    f"{table.label} does not match {first.label}: it also has {_listed(extra)}. Pass --columns to "
+                    "choose."
+                )
         self.features = [[_position(table, name) for name in chosen] for table in self.tables]
         self.names = tuple(chosen) if first.named or len(chosen) < len(first.names) - len(first.left_out) else None
         if not columns and (unused := [f"{name} ({why})" for name, why in first.left_out.items() if name not in aside]):
@@ -190,23 +219,32 @@ class Files:
             if names is not None and (table.named or set(names) <= set(table.names)):
                 numeric = [_position(table, name) for name in names]
             elif len(numeric) != n_columns:
-                raise ValueError(f"The model has {n_columns} columns, but {table.label} has {len(numeric)} columns of numbers, and no names to match.")
+                raise ValueError(
+                    f"The model has {n_columns} columns, but {table.label} has {len(numeric)} columns of numbers, and "
+                    "no names to match."
+                )
             self.features.append(numeric)
         return self
 
     def describe(self) -> str:
         return _listed([self.tables[0].names[j] for j in self.features[0]])
 
-    def rows(self, weights: str | Array | None = None, only: int | None = None) -> LocalRows:
-        """The chosen columns of every file, or of just one. `weights` is a column's name or an array."""
+    def pieces(self, weights: str | None, only: int | None = None) -> list[_Piece]:
         pieces = []
         for i, table in enumerate(self.tables):
             if only in (None, i):
                 with blaming(table.label):
-                    pieces += _pieces(table, self.features[i] + ([_position(table, weights)] if isinstance(weights, str) else []))
-        n_rows = sum(piece.n_rows for piece in pieces)
-        if not n_rows:
+                    pieces += _pieces(
+                        table, self.features[i] + ([] if weights is None else [_position(table, weights)])
+                    )
+        if not any(piece.n_rows for piece in pieces):
             raise ValueError(f"{self.tables[only or 0].label} has no rows.")
+        return pieces
+
+    def rows(self, weights: str | Array | None = None, only: int | None = None) -> LocalRows:
+        """The chosen columns of every file, or of just one. `weights` is a column's name or an array."""
+        pieces = self.pieces(weights if isinstance(weights, str) else None, only)
+        n_rows = sum(piece.n_rows for piece in pieces)
         given = None if isinstance(weights, str) else weights
         if given is not None and given.shape != (n_rows,):
             raise ValueError(f"sample_weight has shape {given.shape}, but the data has {n_rows} rows.")

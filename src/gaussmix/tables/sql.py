@@ -51,7 +51,7 @@ class Database:
 
 
 @contextmanager
-def blaming(label: str) -> Iterator[None]:
+def blaming(label: str, verb: str = "read") -> Iterator[None]:
     """Report DuckDB's errors as one line about the named file."""
     try:
         yield
@@ -61,4 +61,4 @@ def blaming(label: str) -> Iterator[None]:
         cause = cause.removeprefix("Invalid Input Error: ")[:300]
         if "unicode" in cause or "encoded" in cause:
             cause += " Save it as UTF-8, or pass --encoding latin-1 or --encoding utf-16."
-        raise ValueError(f"Cannot read {label}: {cause}") from None
+        raise ValueError(f"Cannot {verb} {label}: {cause}") from None

@@ -1,0 +1,36 @@
+import argparse
+import importlib
+import warnings
+from pathlib import Path
+
+SUITES = {
+    "iteration": "one EM iteration, beside scikit-learn, and gmmx and pomegranate if they are installed",
+    "fits": "whole default fits, predictions and the command line, beside scikit-learn",
+    "optimum": "how often the default fit finds the best optimum (part of it needs --data)",
+    "selection": "the 14 × 9 grid and the bootstrap, beside R's mclust if Rscript is on the path (needs --data)",
+    "moments": "the method of moments, beside EM, and gmm-recovery if it is installed",
+    "large": "gaps, memory, files, Dask and partial_fit (writes 8 GB to the temporary folder)",
+}
+
+parser = argparse.ArgumentParser(
+    prog="python -m benchmarks",
+    formatter_class=argparse.RawDescriptionHelpFormatter,
+    epilog="\n".join(f"{name:10} {about}" for name, about in SUITES.items()),
+)
+parser.add_argument("suite", nargs="?", default="iteration", choices=SUITES)
+parser.add_argument("parts", nargs="*", help="only these parts of the suite")
+parser.add_argument("--data", type=Path, help="the folder of public data sets that docs/benchmarks.md lists")
+
+if __name__ == "__main__":
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for part in importlib.import_module(f"benchmarks.{arguments.suite}").PARTS:
+        if arguments.parts and part.__name__ not in arguments.parts:
+            continue
+        print(f"\n## {part.__name__}: {part.__doc__}\n")
+        if not part.__code__.co_argcount:
+            part()
+        elif arguments.data:
+            part(arguments.data)
+        else:
+            print("Skipped: it needs --data.")

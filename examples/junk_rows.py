@@ -1,0 +1,20 @@
+"""A tenth of the rows are junk. EM spends a component on them; the method of moments does not notice."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from gaussmix import GaussianMixture, Mixture, MomentMixture, metrics, plot
+
+truth = Mixture.random(4, 2, separation=5, random_state=0)
+junk = np.random.default_rng(0).uniform(-30, 30, (500, 2))
+X = np.concatenate([truth.sample(4500, random_state=0)[0], junk])
+
+em = GaussianMixture(4, covariance_type="spherical", random_state=0).fit(X)
+moments = MomentMixture(4, random_state=0).fit(X)
+
+figure, panels = plt.subplots(1, 2, figsize=(13, 4.6), layout="constrained")
+for ax, name, model in zip(panels, ["EM", "Moments"], [em, moments], strict=True):
+    print(f"{name}: distance from the truth {metrics.parameter_distance(truth, model):.4f}")
+    plot.density(model, X, ax=ax, truth=truth).set_title(name)
+print(f"Outliers: {moments.outlier_fraction_:.0%}")
+figure.savefig("junk_rows.png")

@@ -1,0 +1,3 @@
+from gaussmix.cli.main import main
+
+main()

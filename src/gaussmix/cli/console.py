@@ -1,0 +1,88 @@
+"""What the commands share: notices, progress, and checks on their arguments."""
+
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from gaussmix.model.describe import as_text, printable
+from gaussmix.model.files import to_json
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.uncertainty import Bootstrap
+from gaussmix.tables.layout import TextOptions
+
+_QUIET_SECONDS = 1.0
+PICTURE_ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+
+def notice(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def print_model(mixture: Mixture, as_json: bool, bootstrap: Bootstrap | None = None, warnings: bool = True) -> None:
+    text = to_json(mixture._document()).rstrip() if as_json else as_text(mixture, bootstrap, warnings)
+    print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
+
+
+def text_options(
+    delimiter: str | None, decimal: str | None, header: bool | None, skip: int, missing: list[str] | None, encoding: str
+) -> TextOptions:
+    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
+    if delimiter is not None and len(delimiter) != 1:
+        raise ValueError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal must be '.' or ','; got {decimal!r}.")
+    return TextOptions(delimiter, decimal, header, skip, tuple(missing or ()), encoding)
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | str]) -> None:
+    """Before any work, so that a slip costs neither time nor a file."""
+    taken = [Path(path).resolve() for path in inputs]
+    for path in filter(None, outputs):
+        if path.resolve() in taken and not path.is_char_device():
+            raise ValueError(f"{path} is already an input or an output of this command. Write to another name.")
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder. Name a file to write.")
+        if not path.resolve().parent.is_dir():
+            raise ValueError(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
+        taken.append(path.resolve())
+
+
+def check_ending(path: Path | None, endings: Sequence[str], option: str) -> None:
+    if path is not None and path.suffix.lower() not in endings and not (path.exists() and not path.is_file()):
+        raise ValueError(f"{option} takes a name that ends in {', '.join(filter(None, endings))}; got {path}.")
+
+
+class Progress:
+    """A bar on standard error, which appears once the work has taken a while. Off a terminal it is silent."""
+
+    def __init__(self) -> None:
+        self._began, self._passes = time.monotonic(), 0
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+    def show(self, text: str, now: bool = False) -> None:
+        if self._bar is None and sys.stderr.isatty() and (now or time.monotonic() > self._began + _QUIET_SECONDS):
+            from rich import console, progress
+
+            parts = (
+                progress.BarColumn(),
+                progress.TimeElapsedColumn(),
+                progress.TextColumn("{task.description}", markup=False),
+            )
+            self._bar = progress.Progress(*parts, console=console.Console(stderr=True), transient=True)
+            self._bar.add_task(text, total=None)
+            self._bar.start()
+        if self._bar is not None:
+            self._bar.update(self._bar.task_ids[0], description=text)
+
+    def on_pass(self, stage: str, step: int, likelihood: float) -> None:
+        self._passes += 1
+        self.show(f"{stage}: pass {self._passes:,}")

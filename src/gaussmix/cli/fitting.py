@@ -1,0 +1,178 @@
+"""gaussmix fit."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaussmix.cli.console import PICTURE_ENDINGS, Progress, check_ending, check_outputs, notice, print_model
+from gaussmix.em.fit import fit_mixture
+from gaussmix.em.options import CRITERIA, Options, check_choice
+from gaussmix.model.files import replacing
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.uncertainty import Bootstrap
+from gaussmix.rows.base import Rows
+from gaussmix.tables.layout import TextOptions
+from gaussmix.tables.reader import Files, expand
+
+
+@dataclass(frozen=True)
+class Source:
+    data: list[str]
+    reading: TextOptions
+    columns: str
+    exclude: str
+    weights: str | None
+    scheduler: str | None
+    jobs: int | None
+
+
+@dataclass(frozen=True)
+class Request:
+    k: str
+    covariance: str
+    method: str
+    criterion: str
+    seed: int
+    replicates: int | None
+
+
+@dataclass(frozen=True)
+class Outputs:
+    model: Path | None
+    plot: Path | None
+    report: Path | None
+    as_json: bool
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    mixture: Mixture
+    trace: Any
+    selection: dict[str, Any] | None
+    bootstrap: Bootstrap | None
+
+
+def _counts(text: str) -> Any:
+    if text == "auto":
+        return text
+    matches = [re.fullmatch(r"\s*(\d{1,6})\s*(?:(?:-|:|\.\.)\s*(\d{1,6}))?\s*", part) for part in text.split(",")]
+    ranges = [range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0) for match in matches]
+    if not all(ranges) or min(counts[0] for counts in ranges) < 1:
+        raise ValueError(
+            f"-k takes a number of at least 1, a range such as 1-9, a list such as 2,4, or auto; got {text!r}."
+        )
+    return [k for counts in ranges for k in counts]
+
+
+def _family_names(text: str) -> Any:
+    names = [name.strip().upper() if len(name.strip()) <= 3 else name.strip().lower() for name in text.split(",")]
+    return names if len(names) > 1 else names[0]
+
+
+def _column_names(text: str, known: list[str]) -> list[str]:
+    return [text] if text in known else [name if name in known else name.strip() for name in text.split(",") if name]
+
+
+@contextmanager
+def _opened(files: Files, source: Source) -> Iterator[Rows]:
+    if source.scheduler is None:
+        yield files.rows(source.weights)
+        return
+    try:
+        from distributed import Client
+
+        from gaussmix.tables.cluster import cluster_rows
+    except ImportError:
+        raise ValueError("--scheduler needs Dask. In the gaussmix checkout, run: pip install '.[dask]'") from None
+    with Client(source.scheduler, timeout=10) as client:
+        yield cluster_rows(files, source.weights, client)
+
+
+def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> _Outcome:
+    options = Options(
+        _counts(request.k), _family_names(request.covariance), request.criterion, progress=progress.on_pass
+    )
+    result, bootstrap = fit_mixture(rows, options, rng), None
+    if request.replicates:
+        from gaussmix.em.bootstrap import bootstrap_em
+
+        progress.show("Bootstrapping", now=True)
+        bootstrap = bootstrap_em(rows, result.mixture, result.fit.family, result.rules, request.replicates, rng)
+    return _Outcome(result.mixture, result.fit.trace / rows.survey.mass, result.selection, bootstrap)
+
+
+def _by_moments(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> _Outcome:
+    from gaussmix.moments.bootstrap import bootstrap_moments
+    from gaussmix.moments.fit import MomentOptions, fit_sketch, make_sketch
+
+    options = MomentOptions(_counts(request.k), _family_names(request.covariance))
+    progress.show("Sketching", now=True)
+    sketch = make_sketch(rows, options, rng)
+    progress.show("Fitting the sketch")
+    result = fit_sketch(sketch, options, rng)
+    bootstrap = (
+        bootstrap_moments(
+            rows, result.mixture, result.mixture.fit_info["covariance_type"], sketch, request.replicates, rng
+        )
+        if request.replicates
+        else None
+    )
+    return _Outcome(result.mixture, result.losses, None, bootstrap)
+
+
+def _draw(outcome: _Outcome, rows: Rows, outputs: Outputs, title: str, notes: list[str]) -> None:
+    from gaussmix.cli.pictures import blank_panel, model_figure, save_figure, tolerating_glyphs
+    from gaussmix.plot.fits import draw_selection, draw_trace
+    from gaussmix.report import report_page
+
+    mixture, table = outcome.mixture, outcome.selection
+    figures: dict[str, Any] = {"The fit": model_figure(mixture, rows)}
+    if outputs.plot:
+        save_figure(figures["The fit"], outputs.plot)
+    if outputs.report:
+        if table is not None and len(table["bic"]) > 1:
+            winner = mixture.fit_info["covariance_type"], mixture.n_components
+            figures["The choice of model"] = draw_selection(
+                table, mixture.fit_info["criterion"], winner, blank_panel()
+            ).figure
+        figures["Convergence"] = draw_trace(outcome.trace, table is None, blank_panel()).figure
+        with replacing(outputs.report) as temporary, tolerating_glyphs():
+            page = report_page(
+                title, mixture, outcome.bootstrap, figures, notes, shlex.join(["gaussmix", *sys.argv[1:]])
+            )
+            temporary.write_text(page, encoding="utf-8", errors="replace")
+
+
+def run(source: Source, request: Request, outputs: Outputs) -> None:
+    check_choice("--method", request.method, ("em", "moments"))
+    check_choice("--criterion", request.criterion, CRITERIA if request.method == "em" else ("bic",))
+    _counts(request.k)
+    check_ending(outputs.plot, PICTURE_ENDINGS, "--plot")
+    names = expand(source.data)
+    check_outputs([outputs.model, outputs.plot, outputs.report], names)
+    files = Files(names, source.reading, source.jobs)
+    known = files.tables[0].names
+    files.choose(_column_names(source.columns, known), _column_names(source.exclude, known), source.weights)
+    notes = [f"Using {files.describe()}.", *files.notes]
+    for note in notes:
+        notice(note)
+    with Progress() as progress:
+        progress.show("Reading", now=files.is_large)
+        with _opened(files, source) as rows:
+            fit = _by_em if request.method == "em" else _by_moments
+            outcome = fit(rows, request, progress, np.random.default_rng(request.seed))
+            if outputs.model:
+                outcome.mixture.save(outputs.model)
+            if outputs.plot or outputs.report:
+                more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+                _draw(outcome, rows, outputs, f"Gaussian mixture of {Path(files.tables[0].label).name}{more}", notes)
+    print_model(outcome.mixture, outputs.as_json, outcome.bootstrap, warnings=False)
+    for warning in outcome.mixture.fit_info["warnings"]:
+        notice(f"Warning: {warning}")

@@ -1,0 +1,85 @@
+"""gaussmix predict, sample and show."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from gaussmix.cli.console import PICTURE_ENDINGS, Progress, check_ending, check_outputs, notice, print_model
+from gaussmix.model.describe import count
+from gaussmix.model.files import replacing
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.notices import require_memory
+from gaussmix.rows.base import Array, Block, counted_weights
+from gaussmix.tables.layout import TextOptions
+from gaussmix.tables.reader import Files, expand
+from gaussmix.tables.sql import Database, identifier
+from gaussmix.tables.writer import array_query, is_parquet, joined_query, unused_name, write_query
+
+_ROW_ENDINGS = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", "")
+_ADDED = ("component", "probability", "log_density")
+
+
+def _write(database: Database, query: str, output: Path | None) -> None:
+    with replacing(output) if output else nullcontext() as temporary:
+        write_query(database, query, temporary)
+
+
+def predict(model: Path, data: list[str], reading: TextOptions, output: Path | None, jobs: int | None) -> None:
+    mixture, names = Mixture.load(model), expand(data)
+    check_ending(output, _ROW_ENDINGS, "-o")
+    check_outputs([output], [model, *names])
+    files = Files(names, reading, jobs).match(mixture.feature_names, mixture.n_features)
+    for note in [f"Using {files.describe()}."] * (
+        mixture.feature_names is None or not files.tables[0].named
+    ) + files.notes:
+        notice(note)
+    taken = [name for table in files.tables for name in table.names]
+    added = [unused_name(name, taken) for name in _ADDED]
+    if added != list(_ADDED):
+        notice(f"The input already has such columns, so the new ones are {', '.join(added)}.")
+
+    def predictions(block: Block) -> Array:
+        return np.where(counted_weights(block) > 0, mixture._density.best(block)[[1, 2, 0]], np.nan).T
+
+    queries, n_blank = [], 0
+    with Progress() as progress:
+        progress.show("Predicting", now=files.is_large)
+        for i, table in enumerate(files.tables):
+            rows = files.rows(only=i)
+            # On disk, so that memory stays bounded however many rows there are.
+            results = np.memmap(files.database.new_file(".bin"), np.float64, "w+", shape=(len(added), rows.n_rows))
+            rows.fill(results.T, predictions, mixture._density.cost)
+            n_blank += int(np.isnan(results[0]).sum())
+            columns = array_query(files.database, dict(zip(added, results, strict=True)))
+            whole = f"SELECT * REPLACE ({identifier(added[0])}::INTEGER AS {identifier(added[0])}) FROM ({columns})"
+            queries.append(joined_query(table, files.features[i], whole, is_parquet(output)))
+        _write(files.database, " UNION ALL BY NAME ".join(f"({query})" for query in queries), output)
+    if n_blank:
+        notice(f"No prediction for {count(n_blank, 'row')} with nothing observed.")
+
+
+def sample(model: Path, n: int, output: Path | None, seed: int | None) -> None:
+    mixture = Mixture.load(model)
+    check_ending(output, _ROW_ENDINGS, "-o")
+    check_outputs([output], [model])
+    require_memory(16 * n * (mixture.n_features + 1), f"Sampling {n:,} rows", "Ask for fewer")
+    X, labels = mixture.sample(n, seed)
+    names = list(mixture.feature_names or (f"x{j + 1}" for j in range(mixture.n_features)))
+    columns = {**dict(zip(names, np.ascontiguousarray(X.T), strict=True)), unused_name("component", names): labels}
+    database = Database(large=X.size > 2**17)
+    _write(database, array_query(database, columns), output)
+
+
+def show(model: Path, plot: Path | None, as_json: bool) -> None:
+    mixture = Mixture.load(model)
+    check_ending(plot, PICTURE_ENDINGS, "--plot")
+    check_outputs([plot], [model])
+    try:
+        print_model(mixture, as_json)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f'{model} is damaged: its "fit" entry cannot be read ({error}).') from None
+    if plot:
+        from gaussmix.cli.pictures import model_figure, save_figure
+
+        save_figure(model_figure(mixture, None), plot)

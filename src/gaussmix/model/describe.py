@@ -1,0 +1,193 @@
+"""A mixture in words and tables, as plain text or as HTML."""
+
+from __future__ import annotations
+
+import html
+import math
+import shutil
+import textwrap
+import unicodedata
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gaussmix.model.families import Family
+
+if TYPE_CHECKING:
+    from gaussmix.model.mixture import Mixture
+    from gaussmix.model.uncertainty import Bootstrap
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+class Text(str):
+    """A string that shows as itself at a prompt."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+
+
+def column_names(mixture: Mixture) -> list[str]:
+    return [printable(name) for name in mixture.feature_names or (f"x{j + 1}" for j in range(mixture.n_features))]
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def _rounded(value: float, spread: float) -> str:
+    """With as many digits as three of `spread` have."""
+    decimals = 2 - math.floor(math.log10(spread))
+    if -5 <= decimals <= 7 and abs(value) < 1e13:
+        return f"{value:z.{max(decimals, 0)}f}"
+    return f"{value:z.{min(max(math.floor(math.log10(abs(value) or spread)) + decimals + 1, 1), 15)}g}"
+
+
+def headline(mixture: Mixture) -> list[str]:
+    info, d = mixture.fit_info, mixture.n_features
+    name = info.get("covariance_type") or ("spherical", "diag", "full")[mixture.covariances.ndim - 1]
+    lines = [
+        f"Gaussian mixture: {count(mixture.n_components, 'component')}, covariance {name} "
+        f"({Family(name, d).describe()})."
+    ]
+    if "n_rows" in info:
+        weight = info.get("total_weight", info["n_rows"])
+        weighted = f" (total weight {weight:,.10g})" if weight != info["n_rows"] else ""
+        method = "the kernel method of moments" if info.get("method") == "moments" else "EM"
+        lines.append(f"Fitted by {method} to {count(info['n_rows'], 'row')}{weighted} and {count(d, 'column')}.")
+    if info.get("n_partial_rows"):
+        lines.append(f"Used {count(info['n_partial_rows'], 'row')} with missing values.")
+    if info.get("n_blank_rows"):
+        lines.append(f"Left out {count(info['n_blank_rows'], 'row')} with nothing observed.")
+    if {"log_likelihood", "n_parameters", "bic"} <= set(info):
+        criteria = "".join(
+            f", {key.upper()} {info[key]:.3f}" for key in dict.fromkeys(["bic", info.get("criterion", "bic")])
+        )
+        lines.append(
+            f"Log-likelihood {info['log_likelihood']:.3f}, {count(info['n_parameters'], 'parameter')}{criteria}."
+        )
+    if "outlier_fraction" in info:
+        lines.append(f"Outliers: {info['outlier_fraction']:.1%} of the rows.")
+    return lines
+
+
+def _components(mixture: Mixture) -> Section:
+    deviations, rows = np.sqrt(mixture.variances), []
+    typical = np.sort(deviations, axis=0)[(len(deviations) - 1) // 2]
+    for c, weight in enumerate(mixture.weights):
+        cells = zip(
+            mixture.means[c], deviations[c], np.where(deviations[c] < typical / 30, deviations[c], typical), strict=True
+        )
+        rows.append(
+            [
+                str(c),
+                f"{weight:.4f}" if weight >= 1e-3 else f"{weight:.2g}",
+                *(f"{_rounded(mean, unit)} ± {_rounded(sd, unit)}" for mean, sd, unit in cells),
+            ]
+        )
+    return Section("Components (mean ± standard deviation)", ["component", "weight", *column_names(mixture)], rows)
+
+
+def _runners_up(mixture: Mixture) -> Section:
+    info = mixture.fit_info
+    criterion = info.get("criterion", "bic").upper()
+    rows = [
+        [str(other["covariance_type"]), str(other["n_components"]), f"{other['margin']:+.2f}", other["note"]]
+        for other in info.get("runners_up", [])
+    ]
+    width = 4 if any(row[3] for row in rows) else 3
+    title = (
+        f"Runners-up among {info.get('n_models')} models (lower {criterion} is better; a margin under 2 is a near tie)"
+    )
+    return Section(
+        title, ["covariance", "components", f"{criterion} margin", "note"][:width], [row[:width] for row in rows]
+    )
+
+
+def _uncertainty(mixture: Mixture, bootstrap: Bootstrap) -> Section:
+    from gaussmix.model.uncertainty import percentiles
+
+    (k, d), names, draws = mixture.means.shape, column_names(mixture), bootstrap.replicates
+    deviations = np.broadcast_to(
+        np.sqrt(bootstrap._variances).reshape(bootstrap.n_replicates, k, -1), draws["means"].shape
+    )
+    rows = []
+    for c in range(k):
+        entries = [("weight", mixture.weights[c], draws["weights"][:, c])]
+        entries += [(f"mean of {names[j]}", mixture.means[c, j], draws["means"][:, c, j]) for j in range(d)]
+        entries += [(f"sd of {names[j]}", np.sqrt(mixture.variances[c, j]), deviations[:, c, j]) for j in range(d)]
+        for label, estimate, values in entries:
+            error = values.std(ddof=1)
+            unit = 10 * max(error, 1e-9 * abs(estimate)) or 1.0
+            low, high = (_rounded(float(end), unit) for end in percentiles(values, 0.95))
+            rows.append([str(c), label, _rounded(estimate, unit), _rounded(error, unit), f"{low} to {high}"])
+    header = ["component", "parameter", "estimate", "standard error", "95% interval"]
+    return Section(f"Uncertainty, from {bootstrap.n_replicates} bootstrap replicates", header, rows)
+
+
+def sections(mixture: Mixture, bootstrap: Bootstrap | None = None) -> list[Section]:
+    found = [_components(mixture), _runners_up(mixture), *([_uncertainty(mixture, bootstrap)] if bootstrap else [])]
+    return [section for section in found if section.rows]
+
+
+def _text_table(section: Section, room: int) -> list[str]:
+    """Columns that do not fit go on in another table, under the first column again."""
+    from rich.cells import cell_len
+
+    table = [section.header, *section.rows]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    groups = [[0]]
+    for j in range(1, len(widths)):
+        if len(groups[-1]) > 1 and sum(widths[i] + 3 for i in [*groups[-1], j]) > room:
+            groups.append([0])
+        groups[-1].append(j)
+    lines = ["", *textwrap.wrap(section.title, room)]
+    for group in groups:
+        lines += [
+            "  " + "   ".join(" " * (widths[j] - cell_len(row[j])) + row[j] for j in group).rstrip() for row in table
+        ] + [""]
+    return lines[:-1]
+
+
+def as_text(mixture: Mixture, bootstrap: Bootstrap | None = None, warnings: bool = True) -> Text:
+    room = max(shutil.get_terminal_size((110, 24)).columns, 40)
+    lines = headline(mixture) + [
+        line for section in sections(mixture, bootstrap) for line in _text_table(section, room)
+    ]
+    for warning in mixture.fit_info.get("warnings", []) if warnings else ():
+        lines += ["", f"Warning: {printable(warning)}"]
+    return Text("\n".join(lines))
+
+
+def as_html(mixture: Mixture, bootstrap: Bootstrap | None = None) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        return (
+            "<tr>"
+            + "".join(
+                f'<{tag} style="text-align:right;white-space:nowrap">{html.escape(cell)}</{tag}>' for cell in cells
+            )
+            + "</tr>"
+        )
+
+    parts = ["<p>" + "<br>".join(map(html.escape, headline(mixture))) + "</p>"]
+    parts += [
+        f'<p class="warning"><b>Warning:</b> {html.escape(text)}</p>' for text in mixture.fit_info.get("warnings", [])
+    ]
+    for section in sections(mixture, bootstrap):
+        head = f"<thead>{row('th', section.header)}</thead>"
+        body = "".join(row("td", cells) for cells in section.rows)
+        parts.append(f"<p><b>{html.escape(section.title)}</b></p>")
+        parts.append(f'<div style="overflow-x:auto"><table>{head}<tbody>{body}</tbody></table></div>')
+    # The classes keep notebooks from typesetting what lies between dollar signs in a name.
+    return '<div class="tex2jax_ignore mathjax_ignore">' + "\n".join(parts) + "</div>"

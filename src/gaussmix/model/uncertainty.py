@@ -1,0 +1,90 @@
+"""Bootstrap weights, and what the replicates say about each parameter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gaussmix.kernels.packed import unpack
+from gaussmix.model.families import Family
+from gaussmix.model.mixture import Mixture
+from gaussmix.rows.base import Array, Block, read_only
+
+_PARTS = ("weights", "means", "covariances")
+
+
+class Resampler:
+    """One replicate's weights for any block of rows, the same whenever and wherever they are asked for.
+
+    This is the weighted likelihood bootstrap: each observation gets an exponential weight. No row is dropped or
+    tied, so replicates of a small component do not collapse.
+    """
+
+    def __init__(self, seed: int, keep: bool) -> None:
+        self.seed = seed
+        self._kept: dict[tuple[int, int], Array] | None = {} if keep else None
+
+    def __call__(self, block: Block) -> Array:
+        key = block.start, len(block.values)
+        if self._kept is not None and key in self._kept:
+            return self._kept[key]
+        draws = -np.log1p(-np.random.Generator(np.random.PCG64(self.seed).advance(key[0])).random(key[1]))
+        if (counts := block.weights) is not None:  # A frequency w stands for w rows: mean w, variance w.
+            draws = counts + np.minimum(np.sqrt(counts), counts) * (draws - 1)
+        draws = read_only(draws)
+        if self._kept is not None:
+            self._kept[key] = draws
+        return draws
+
+
+class Bootstrap:
+    """Refits of a mixture to reweighted rows.
+
+    Attributes
+    ----------
+    replicates : dict
+        "weights", "means" and "covariances", each shaped like the estimator's attribute with one more axis in front.
+    standard_errors : dict
+        The same keys, shaped like the attributes.
+    n_replicates : int
+    """
+
+    def __init__(self, fitted: Mixture, family: Family, replicates: Sequence[Array]) -> None:
+        from scipy.optimize import linear_sum_assignment
+
+        parts = unpack(np.concatenate(replicates), family.d)
+        weights, means, covariances = (
+            part.reshape(len(replicates), -1, *part.shape[1:]).copy() for part in (*parts[:2], family.present(parts[2]))
+        )
+        deviations = np.sqrt(fitted.variances)
+        for b in range(len(weights)):
+            variances = np.diagonal(covariances[b], axis1=1, axis2=2) if covariances.ndim == 4 else covariances[b]
+            spreads = np.sqrt(variances).reshape(len(deviations), -1)
+            gaps = (fitted.means[:, None] - means[b]) ** 2 + (deviations[:, None] - spreads) ** 2
+            order = linear_sum_assignment((gaps / (fitted.weights @ fitted.variances)).sum(axis=2))[1]
+            weights[b], means[b], covariances[b] = weights[b, order], means[b, order], covariances[b, order]
+        self._variances = np.diagonal(covariances, axis1=2, axis2=3) if covariances.ndim == 4 else covariances
+        self.replicates = dict(
+            zip(_PARTS, (weights, means, covariances[:, 0] if family.is_tied else covariances), strict=True)
+        )
+        self.standard_errors = {part: values.std(axis=0, ddof=1) for part, values in self.replicates.items()}
+        self.n_replicates = len(weights)
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[Array, Array]]:
+        """Percentile intervals: (low, high) for each of "weights", "means" and "covariances"."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
+        return {part: percentiles(values, level) for part, values in self.replicates.items()}
+
+    def __repr__(self) -> str:
+        return f"<Bootstrap of {self.n_replicates} replicates>"
+
+
+def percentiles(values: Array, level: float) -> tuple[Array, Array]:
+    low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
+    return low, high
+
+
+def resamplers(count: int, n_rows: int, in_memory: bool, rng: np.random.Generator) -> Sequence[Resampler]:
+    if not isinstance(count, int | np.integer) or count < 2:
+        raise ValueError(f"The number of bootstrap replicates must be an integer of at least 2; got {count!r}.")
+    return [Resampler(seed, in_memory and n_rows * count < 2**24) for seed in rng.integers(2**62, size=count).tolist()]

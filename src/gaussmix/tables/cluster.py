@@ -1,0 +1,41 @@
+"""Files as a Dask array. Workers read Parquet themselves; text is parsed here once and sent to them."""
+
+from typing import Any
+
+import dask
+import dask.array as da
+import duckdb
+import numpy as np
+
+from gaussmix.rows.base import Array
+from gaussmix.rows.dask import DaskRows
+from gaussmix.tables.formats import ParquetTable
+from gaussmix.tables.reader import Files, split_weights
+from gaussmix.tables.sql import blaming
+
+
+def _read(query: str, label: str) -> Array:
+    with blaming(label), duckdb.connect(config={"threads": 1}) as connection:
+        return np.stack(list(connection.execute(query).fetchnumpy().values()), axis=1)
+
+
+def cluster_rows(files: Files, weights: str | None, client: Any) -> DaskRows:
+    parts = []
+    for piece in files.pieces(weights):
+        if isinstance(piece.table, ParquetTable):
+            values = dask.delayed(_read)(piece.query, piece.table.label)
+        else:
+            values = dask.delayed(client.scatter(piece.values(), hash=False))
+        parts.append(da.from_delayed(values, (piece.n_rows, len(piece.columns)), float))
+    array = da.concatenate(parts)
+    rows = (
+        DaskRows(array)
+        if weights is None
+        else DaskRows(array[:, :-1], array.map_blocks(_weights, drop_axis=1, dtype=float))
+    )
+    rows.names = files.names
+    return rows
+
+
+def _weights(values: Array) -> Any:
+    return split_weights(values, True)[1]

@@ -1,0 +1,62 @@
+"""Writing rows as CSV or Parquet."""
+
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from gaussmix.rows.base import Array
+from gaussmix.tables.formats import Table, TextTable
+from gaussmix.tables.sql import Database, blaming, identifier, literal
+
+
+def is_parquet(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in (".parquet", ".pq")
+
+
+def unused_name(name: str, taken: list[str]) -> str:
+    while name.lower() in map(str.lower, taken):  # DuckDB ignores case.
+        name += "_new"
+    return name
+
+
+def array_query(database: Database, columns: Mapping[str, Array]) -> str:
+    """SQL for some arrays, with NaN as NULL."""
+    name = database.new_file("").name
+    database.connection.register(
+        f"arrays{name}", {f"a{j}": np.asarray(column) for j, column in enumerate(columns.values())}
+    )
+    return (
+        f"SELECT {', '.join(f'a{j} AS {identifier(heading)}' for j, heading in enumerate(columns))} FROM arrays{name}"
+    )
+
+
+def joined_query(table: Table, features: list[int], added: str, typed: bool) -> str:
+    """SQL for a table's rows as they were written, followed by the columns of `added`."""
+    cells = []
+    for j, name in enumerate(table.names):
+        cell = f"c{j}"
+        if isinstance(table, TextTable):
+            # A decimal comma cannot stay in a file that commas delimit.
+            convert = j in features and (typed or table.decimal == ",")
+            cell = f"nullif({table.number(j)}, 'nan'::DOUBLE)" if convert else f"nullif({cell}, '')"
+        if table.headings[j] or table.left_out.get(name) != "empty":
+            cells.append(f"{cell} AS {identifier(name)}")
+    return (
+        f"SELECT {', '.join(cells)}, added.* FROM (SELECT * FROM {table.relation()}) POSITIONAL JOIN ({added}) AS added"
+    )
+
+
+def write_query(database: Database, query: str, path: Path | None) -> None:
+    """To `path` in the format that its ending names, or as CSV to standard output."""
+    endings = [suffix.lower() for suffix in path.suffixes] if path else []
+    delimiter = "\t" if ".tsv" in endings[-2:] else ","
+    settings = "FORMAT parquet" if is_parquet(path) else f"FORMAT csv, HEADER, DELIMITER '{delimiter}'"
+    target = path or database.new_file(".csv")
+    with blaming("the output", "write"):
+        database.connection.execute(f"COPY ({query}) TO {literal(str(target))} ({settings}, USE_TMP_FILE false)")
+    if path is None:
+        with target.open("rb") as written:
+            shutil.copyfileobj(written, sys.stdout.buffer)

@@ -1,0 +1,57 @@
+import hashlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+
+# numba's cache does not notice a change to a helper in another file, so key it on all the kernels' source.
+_source = b"".join(path.read_bytes() for path in sorted((ROOT / "src/gaussmix/kernels").glob("*.py")))
+_cache = (
+    Path(tempfile.gettempdir()) / f"gaussmix-tests-{hashlib.sha256(_source + sys.prefix.encode()).hexdigest()[:16]}"
+)
+os.environ.setdefault("NUMBA_CACHE_DIR", str(_cache))
+os.environ["MPLBACKEND"] = "agg"
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def faithful_csv():
+    return ROOT / "examples" / "faithful.csv"
+
+
+@pytest.fixture(scope="session")
+def faithful(faithful_csv):
+    return np.loadtxt(faithful_csv, delimiter=",", skiprows=1)
+
+
+@pytest.fixture(scope="session")
+def iris():
+    from sklearn.datasets import load_iris
+
+    return load_iris().data
+
+
+@pytest.fixture
+def cli(capfd, tmp_path, monkeypatch):
+    """Runs a command in a scratch folder, and returns its status, output and notices."""
+    from gaussmix.cli.main import run
+
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gaussmix", *map(str, arguments)])
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+        return status, *capfd.readouterr()
+
+    return invoke

@@ -1,0 +1,203 @@
+"""The default fit is the right one, on each kind of data that trips mixture libraries."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import TYPES, agreement, groups, never_falls, start_at
+
+from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture, metrics
+
+seeds = pytest.mark.parametrize("seed", range(3))
+kinds = pytest.mark.parametrize("kind", TYPES)
+
+
+def fit(X, k, seed=0, kind="full", weights=None, **settings):
+    return GaussianMixture(k, covariance_type=kind, random_state=seed, **settings).fit(X, sample_weight=weights)
+
+
+def best_k(X, most, criterion, kind="full"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DegenerateFitWarning)
+        return 1 + np.argmin([getattr(fit(X, k, kind=kind), criterion)(X) for k in range(1, most + 1)])
+
+
+@kinds
+@given(
+    seed=st.integers(0, 999), powers=st.lists(st.integers(-9, 9), min_size=3, max_size=3), shift=st.floats(-1e6, 1e6)
+)
+def test_the_fit_follows_shifts_and_units(kind, seed, powers, shift):
+    X = Mixture.random(3, 3, 4, seed, covariance_type=kind).sample(300, seed)[0]
+    units = 10.0 ** np.array(powers[:1] * 3 if kind == "spherical" else powers)
+    plain, moved = fit(X, 3, kind=kind), fit((X + shift) * units, 3, kind=kind)
+    np.testing.assert_allclose(moved.means_ / units - shift, plain.means_, atol=5e-3)
+    np.testing.assert_allclose(moved.mixture_.variances / units**2, plain.mixture_.variances, rtol=5e-3)
+    assert moved.log_likelihood_ + 300 * np.log(units).sum() == pytest.approx(plain.log_likelihood_, abs=1e-3)
+
+
+@kinds
+@given(seed=st.integers(0, 999))
+def test_integer_weights_are_repeated_rows(kind, seed):
+    X = Mixture.random(3, 2, 4, seed, covariance_type=kind).sample(300, seed)[0]
+    counts = np.random.default_rng(seed).integers(0, 4, len(X))
+    weighted, repeated = fit(X, 3, kind=kind, weights=counts), fit(np.repeat(X, counts, axis=0), 3, kind=kind)
+    assert weighted.log_likelihood_ == pytest.approx(repeated.log_likelihood_, abs=1e-3)
+    assert weighted.bic(X, counts) == pytest.approx(repeated.bic(np.repeat(X, counts, axis=0)), abs=2e-3)
+
+
+@kinds
+@given(seed=st.integers(0, 999), d=st.integers(1, 4))
+def test_groups_1e8_apart_keep_their_spread(kind, seed, d):
+    X, labels = groups(seed, [np.zeros(d), np.full(d, 1e8)], [300, 200])
+    model = fit(X, 2, seed, kind)
+    assert agreement(labels, model.predict(X)) == 1
+    np.testing.assert_allclose(np.sqrt(model.mixture_.variances), 1, atol=0.2)
+
+
+@kinds
+@pytest.mark.parametrize(("d", "k"), [(1, 5), (2, 30), (5, 12), (20, 8), (50, 3)])
+def test_the_fit_is_as_good_as_starting_at_the_truth(kind, d, k):
+    truth = Mixture.random(k, d, 4, d + k, covariance_type=kind)
+    X = truth.sample(300 * k + 30 * d, 0)[0]
+    model = fit(X, k, kind=kind)
+    assert model.log_likelihood_ > GaussianMixture(**start_at(truth, kind)).fit(X).log_likelihood_ - 1
+    assert metrics.centroid_index(truth.means, model.means_) == 0
+    assert model.converged_ and never_falls(model.lower_bounds_)
+
+
+def hard_layouts(seed):
+    X, labels = groups(seed, [[0, 0], [8, 0]], [250, 250])
+    yield X * [1, 1e4], labels
+    yield (X * [1, 20]) @ [[0.7, 0.7], [-0.7, 0.7]], labels
+    yield np.column_stack([X, np.full(500, 7.0)]), labels
+    yield 2e5 * np.column_stack([X, X.sum(axis=1)]), labels
+    yield (20 * X + 101_300).astype(np.float32), labels
+
+
+@seeds
+def test_units_shapes_and_redundant_columns_do_not_mislead(seed):
+    for X, labels in hard_layouts(seed):
+        assert agreement(labels, fit(X, 2, seed).predict(X)) > 0.98
+
+
+@seeds
+@pytest.mark.parametrize(("n", "rare"), [(4000, 20), (400_000, 40)])
+def test_a_rare_group_is_found(seed, n, rare):
+    means = 9 * np.eye(3, 5)
+    X, _ = groups(seed, means, [n // 2, n // 2, rare])
+    model = fit(X, 3, seed)
+    nearest = np.linalg.norm(model.means_ - means[2], axis=1).argmin()
+    assert model.weights_[nearest] * len(X) == pytest.approx(rare, abs=2)
+
+
+@seeds
+def test_a_random_start_does_not_stall(seed):
+    X, labels = groups(seed, [[0, 0], [8, 0]], [500, 500])
+    assert agreement(labels, fit(X, 2, seed, init_params="random").predict(X)) > 0.98
+
+
+def test_given_means_keep_their_order():
+    means = np.array([[30.0], [0], [5]])
+    X, _ = groups(0, means, [400, 100, 400], [5, 0.1, 1])
+    np.testing.assert_allclose(fit(X, 3, means_init=means).means_, means, atol=1)
+
+
+def test_an_empty_component_is_reseeded():
+    X, _ = groups(0, [0, 10], [200, 200])
+    model = GaussianMixture(**start_at(Mixture([0.5, 0.5], [5, 1e5], [1, 1]), "spherical")).fit(X)
+    np.testing.assert_allclose(np.sort(model.means_[:, 0]), [0, 10], atol=0.3)
+
+
+@seeds
+@pytest.mark.parametrize("criterion", ["bic", "icl"])
+def test_spikes_do_not_sway_a_loop_over_k(seed, criterion):
+    rng = np.random.default_rng(seed)
+    assert best_k(rng.normal(4, 1.1, 2000).round(), 5, criterion) == 1
+    assert best_k(np.column_stack([groups(seed, [0, 6], [900, 900])[0], rng.integers(0, 2, 1800)]), 4, criterion) == 2
+    assert best_k(rng.standard_normal((30, 4)), 4, criterion) == 1
+
+
+def test_spikes_do_not_sway_aic():
+    assert best_k(np.random.default_rng(0).normal(4, 1.1, 400).round(), 5, "aic") == 1
+
+
+@seeds
+@pytest.mark.parametrize("decimals", [0, 12])
+def test_a_real_point_mass_is_found(seed, decimals):
+    X, _ = groups(seed, [0, 60, 120], [150, 200, 150], [0, 10, 10])
+    model = fit(X.round(decimals), 3, seed)
+    np.testing.assert_allclose(model.weights_, [0.3, 0.4, 0.3], atol=0.02)
+    assert best_k(X.round(decimals), 5, "bic") == 3
+
+
+def test_a_commonly_rounded_value_is_no_point_mass(iris):
+    # 29 flowers have a petal width of exactly 0.2.
+    assert fit(iris, 4).mixture_.variances.min() > 1e-3
+
+
+@seeds
+@pytest.mark.parametrize("sizes", [(20, 20, 20), (20, 60), (15, 100)])
+def test_far_groups_with_fewer_rows_than_columns_are_found(seed, sizes):
+    X, labels = groups(seed, 80 * np.eye(len(sizes), 24), sizes, 5)
+    with pytest.warns(DegenerateFitWarning, match="too few for its own covariance in 24 columns"):
+        assert agreement(labels, fit(X, len(sizes), seed).predict(X)) == 1
+
+
+@pytest.mark.parametrize(
+    ("X", "k", "message"),
+    [
+        (
+            np.append(groups(0, [0, 8], [300, 200])[0], 9999),
+            2,
+            r"component 1 sits on a single row, at \(9999\).*wild value",
+        ),
+        (
+            np.random.default_rng(0).choice([10.0, 20, 30], 90),
+            5,
+            "component 0 has collapsed onto the value 10 of column 0.*fewer",
+        ),
+        (np.random.default_rng(0).standard_normal((30, 50)), 1, "component 0 rests on 30 rows.*'diag'"),
+    ],
+)
+def test_one_warning_names_the_component_the_cause_and_the_cure(X, k, message):
+    with pytest.warns(DegenerateFitWarning, match=message) as caught:
+        model = fit(X, k)
+    assert len(caught) == 1 and model.selection_["degenerate"][0]
+    assert X.min() - 1e-6 <= model.means_.min() and model.means_.max() <= X.max() + 1e-6
+
+
+def test_binned_counts_converge_along_a_flat_ridge():
+    from scipy.optimize import minimize
+
+    x = np.linspace(0.58, 0.69, 29)
+    counts = np.round(4 * Mixture([0.43, 0.57], [0.633, 0.657], [0.018**2, 0.012**2]).pdf(x))
+
+    def loss(p):
+        return -counts @ Mixture([p[0], 1 - p[0]], p[1:3] / 100, (p[3:] / 100) ** 2).logpdf(x)
+
+    best = minimize(
+        loss,
+        [0.43, 63.3, 65.7, 1.8, 1.2],
+        method="Nelder-Mead",
+        options={"xatol": 1e-7, "fatol": 1e-9, "maxiter": 5000},
+    )
+    assert fit(x, 2, weights=counts).weights_[0] == pytest.approx(best.x[0], abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@given(
+    seed=st.integers(0, 10**6),
+    n=st.integers(1, 40),
+    d=st.integers(1, 5),
+    decimals=st.integers(-1, 2),
+    missing=st.sampled_from([0, 0, 0.2]),
+)
+def test_every_family_survives_tiny_rounded_data(seed, n, d, decimals, missing):
+    rng = np.random.default_rng(seed)
+    X = (rng.standard_t(2, (n, d)) * 3).round(decimals) * 10.0 ** rng.integers(-4, 5, d)
+    X[1:][rng.random((n - 1, d)) < missing] = np.nan
+    model = GaussianMixture(range(1, 4), covariance_type="auto", random_state=seed).fit(X)
+    assert np.isfinite(model.selection_["log_likelihood"]).all()
+    assert np.isfinite(model.score_samples(X)).all()

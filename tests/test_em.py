@@ -1,0 +1,132 @@
+"""EM's reference values, its agreement with other implementations, and its acceleration."""
+
+import numpy as np
+import pytest
+import sklearn.mixture
+from oracle import TYPES, groups, never_falls, start_at
+from scipy.special import logsumexp
+from scipy.stats import norm
+from sklearn.exceptions import ConvergenceWarning
+
+from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture, RangeEdgeWarning
+from gaussmix.em.selection import criteria
+from gaussmix.model.families import Family
+
+
+def test_old_faithful(faithful):
+    fit = GaussianMixture(2, random_state=0).fit(faithful)
+    assert fit.log_likelihood_ == pytest.approx(-1130.264, abs=5e-4)
+    assert fit.log_likelihood_ == pytest.approx(fit.score(faithful) * 272, abs=1e-9)
+    assert fit.converged_
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_one_component_is_the_exact_maximum(kind):
+    fit = GaussianMixture(covariance_type=kind).fit([1, 2, 3])
+    assert fit.means_.item() == pytest.approx(2, abs=1e-12)
+    assert fit.covariances_.item() == pytest.approx(2 / 3, abs=1e-12)
+    assert fit.log_likelihood_ == pytest.approx(-3.6486179374517715, abs=1e-9)
+
+
+def test_reference_responsibilities():
+    shares = Mixture([0.5, 0.5], [0, 10], [1, 1]).responsibilities([5, 4])
+    assert shares[0].tolist() == [0.5, 0.5]
+    assert shares[1, 0] == pytest.approx(0.9999546021312976, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "n", "k", "d", "bic"), [(-100, 100, 2, 1, 223.02585092994047), (-50, 200, 3, 2, 174.1764431316725)]
+)
+def test_reference_bic(likelihood, n, k, d, bic):
+    assert criteria(likelihood, 0, Family("diag", d).n_parameters(k), n)["bic"] == pytest.approx(bic, abs=1e-6)
+
+
+@pytest.mark.parametrize("sizes", [(100, 100), (150, 50)])
+def test_two_groups_are_chosen_and_recovered(sizes):
+    X, _ = groups(0, [0, 10], sizes)
+    with pytest.warns(RangeEdgeWarning, match="largest"):
+        fit = GaussianMixture([1, 2], covariance_type="diag", random_state=0).fit(X)
+    np.testing.assert_allclose(fit.means_[:, 0], [0, 10], atol=0.5)
+    np.testing.assert_allclose(fit.weights_, np.divide(sizes, 200), atol=1e-6)
+    assert never_falls(fit.lower_bounds_)
+
+
+def test_the_same_seed_gives_the_same_fit(iris):
+    a, b = (GaussianMixture(4, covariance_type="diag", random_state=42).fit(iris) for _ in range(2))
+    assert (a.mixture_, a.log_likelihood_, a.n_iter_) == (b.mixture_, b.log_likelihood_, b.n_iter_)
+    assert (np.diff(a.means_[:, 0]) >= 0).all()
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_data_without_spread_gets_the_floor(kind):
+    with pytest.warns(DegenerateFitWarning, match="single row"):
+        single = GaussianMixture(covariance_type=kind).fit([4.2])
+    assert (single.means_.item(), single.covariances_.item()) == (4.2, 1e-9)
+    equal = GaussianMixture(2, covariance_type=kind).fit(np.full(20, 7.0))
+    assert (equal.means_ == 7).all() and np.allclose(equal.covariances_, 1e-9, rtol=1e-9, atol=0)
+    assert np.isfinite(equal.log_likelihood_)
+
+
+def test_an_abandoned_component_keeps_the_least_weight():
+    X, start = np.arange(20.0), Mixture([0.5, 0.5], [10, 1e6], [1, 1])
+    with pytest.warns(DegenerateFitWarning, match="component 1 has no rows"):
+        fit = GaussianMixture(**start_at(start, "spherical"), solver="em").fit(X)
+    assert fit.weights_[1] == 1e-12
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize(("tol", "max_iter"), [(0, 1), (0, 25), (1e-4, 100)])
+@pytest.mark.parametrize("start", ["given", "kmeans", "random"])
+def test_textbook_steps_match_scikit_learn(kind, tol, max_iter, start):
+    X = Mixture.random(4, 3, 2, 0, covariance_type="full").sample(700, 0)[0]
+    settings = {"n_components": 4, "covariance_type": kind, "init_params": start, "random_state": 1}
+    if start == "given":
+        settings = start_at(Mixture.random(4, 3, 1, 5, covariance_type=kind), kind)
+    settings.update(tol=tol, max_iter=max_iter, reg_covar=1e-6)
+    theirs, ours = sklearn.mixture.GaussianMixture(**settings).fit(X), GaussianMixture(**settings, solver="em").fit(X)
+    assert (ours.n_iter_, ours.converged_) == (theirs.n_iter_, theirs.converged_)
+    np.testing.assert_allclose(ours.lower_bounds_, theirs.lower_bounds_, atol=1e-9, rtol=0)
+    order = np.arange(4) if start == "given" else np.argsort(theirs.means_[:, 0])
+    for name in "weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_":
+        expected = getattr(theirs, name)
+        expected = expected if kind == "tied" and name not in ("weights_", "means_") else expected[order]
+        np.testing.assert_allclose(getattr(ours, name), expected, atol=1e-9, rtol=0)
+
+
+def test_textbook_steps_match_plain_em():
+    x = Mixture([0.1, 0.4, 0.2, 0.3], [-4, 0, 4, 5], np.square([1, 1.4, 1.2, 1])).sample(100, 3)[0][:, 0]
+    weights, means, deviations = np.full(3, 1 / 3), x[:3], np.full(3, x.std())
+    start, trace = start_at(Mixture(weights, means, deviations**2), "spherical"), []
+    for _ in range(50):
+        joint = norm.logpdf(x[:, None], means, deviations) + np.log(weights)
+        trace.append(logsumexp(joint, axis=1).mean())
+        shares = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
+        weights, means = shares.mean(axis=0), x @ shares / shares.sum(axis=0)
+        deviations = np.sqrt(((x[:, None] - means) ** 2 * shares).sum(axis=0) / shares.sum(axis=0))
+    with pytest.warns(ConvergenceWarning):
+        fit = GaussianMixture(**start, solver="em", tol=0, max_iter=50).fit(x)
+    np.testing.assert_allclose(fit.lower_bounds_, trace, atol=1e-11)
+    np.testing.assert_allclose(
+        [fit.weights_, fit.means_[:, 0], fit.covariances_], [weights, means, deviations**2], atol=1e-9
+    )
+
+
+def test_acceleration_needs_a_fifth_of_the_passes():
+    ratios = []
+    for seed, (d, kind) in enumerate([(1, "full"), (2, "full"), (2, "diag"), (3, "full"), (1, "diag")]):
+        X, _ = groups(seed, np.outer([0, 1.5], np.eye(d)[0]), [3500, 1500])
+        settings = {"covariance_type": kind, "init_params": "kmeans", "random_state": 0, "max_iter": 10**5}
+        plain, quick = (GaussianMixture(2, solver=solver, **settings).fit(X) for solver in ("em", "auto"))
+        assert never_falls(quick.lower_bounds_) and quick.converged_
+        assert quick.log_likelihood_ > plain.log_likelihood_ - 0.1
+        goal = (min(plain.log_likelihood_, quick.log_likelihood_) - 0.01) / len(X)
+        ratios.append(np.searchsorted(plain.lower_bounds_, goal) / np.searchsorted(quick.lower_bounds_, goal))
+    assert min(ratios) >= 5
+
+
+def test_running_out_of_iterations_is_reported():
+    X, _ = groups(0, [0, 1.5], [3500, 1500])
+    with pytest.warns(ConvergenceWarning):
+        fit = GaussianMixture(2, max_iter=3, random_state=0).fit(X)
+    assert not fit.converged_ and fit.n_iter_ <= 3
