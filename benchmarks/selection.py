@@ -17,7 +17,8 @@ def r_seconds(X, call, setup=""):
         return np.nan
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         np.savetxt(file.name, X, delimiter=",")
-        code = f"library(mclust); X <- as.matrix(read.csv('{file.name}', header = FALSE)); {setup}; cat(system.time({call})[3])"
+        load = f"library(mclust); X <- as.matrix(read.csv('{file.name}', header = FALSE))"
+        code = f"{load}; {setup}; cat(system.time({call})[3])"
         return float(subprocess.run(["Rscript", "-e", code], capture_output=True, text=True, check=True).stdout)
 
 

@@ -11,6 +11,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,9 +32,13 @@ _SWOLLEN_STEPS = 12
 _KEPT = 3
 _FEW = 10  # components, up to which a fresh partition has a fair chance
 _MOST_ROUNDS = 100
-BUDGET = 4e9  # nanoseconds by the cost model, never by the clock, after which near misses buy nothing
+BUDGET = 1.5e9  # nanoseconds by the cost model, never by the clock, after which near misses buy nothing
 
-Trial = tuple[Model, Start]
+
+class Trial(NamedTuple):
+    model: Model
+    start: Start
+    is_fresh: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,14 @@ class Cell:
     swollen: Fit | None = None  # a fit with extra components, to be merged back down
     failures: int = 0  # rounds since it last improved
     near_misses: int = 0
+    fresh: list[float] = field(default_factory=list)  # the likelihoods that fresh partitions led to
     news: bool = False  # whether its neighbours have yet to see its best fit
     stiffened: bool = False
     closed: bool = False  # whether each distinct row has its own component
+
+    def is_confirmed(self, distinct: float) -> bool:
+        """Whether most fresh starts end at the best fit, which makes a better one unlikely."""
+        return sum(abs(end - self.fits[0].merit) < distinct for end in self.fresh) > max(4, 0.7 * len(self.fresh))
 
     def offer(self, fit: Fit, distinct: float, near: float) -> None:
         if self.fits and not fit.flaws and distinct < abs(fit.merit - self.fits[0].merit) < near:
@@ -126,12 +136,12 @@ class Search:
                 break
             self._race([trial for trials in proposals for trial in trials or ()])
 
-    def _trial(self, model: Model, moments: Array) -> Trial:
+    def _trial(self, model: Model, moments: Array, is_fresh: bool = False) -> Trial:
         family, fits = model[0], self.cells[model].fits
         moments = with_layout(moments, family.d, family.full)
         if len(moments) > model[1]:
-            return model, Start(family, moments, min(self.steps, _SWOLLEN_STEPS))
-        return model, Start(family, moments, self.steps, fits[0].merit if fits else -np.inf)
+            return Trial(model, Start(family, moments, min(self.steps, _SWOLLEN_STEPS)))
+        return Trial(model, Start(family, moments, self.steps, fits[0].merit if fits else -np.inf), is_fresh)
 
     def _partitioned(self, models: list[Model], laps: int) -> list[Trial]:
         """Starts from k-means, in each of its units `laps` times. Models of one layout share them."""
@@ -148,7 +158,7 @@ class Search:
                     distinct is not None,
                 )
             starts, self.cells[family, k].closed = shared[key]
-            trials += [self._trial((family, k), moments) for moments in starts]
+            trials += [self._trial((family, k), moments, is_fresh=True) for moments in starts]
         return trials
 
     def _race(self, trials: list[Trial]) -> None:
@@ -156,18 +166,21 @@ class Search:
             return
         hopeful = []
         # Where passes are dear, do not wait on a crawl that the next split and merge may make pointless.
-        is_dear = self.pilot.n * max(pass_cost(*start.packed.shape) for _, start in trials) > 1e6
-        fits = climb(self.pilot.rows, [start for _, start in trials], replace(self.rules, haste=0.002 * is_dear))
-        for (model, start), fit in zip(trials, fits, strict=True):
+        is_dear = self.pilot.n * max(pass_cost(*start.packed.shape) for _, start, _ in trials) > 1e6
+        fits = climb(self.pilot.rows, [start for _, start, _ in trials], replace(self.rules, haste=0.002 * is_dear))
+        for (model, start, is_fresh), fit in zip(trials, fits, strict=True):
             self.work += len(fit.trace) * self.pilot.n * pass_cost(*fit.params.shape)
+            self.cells[model].fresh += [fit.log_likelihood] * is_fresh
             if len(fit.params) > model[1]:
                 self.cells[model].swollen = fit
             elif fit.log_likelihood > start.target - sampling_noise(model) * self.nat * (len(self.cells) < 40):
                 hopeful.append(fit)
         judge(hopeful, self.pilot.rows, self.pilot, self.rules)
+        # Past the budget, small gains are kept but no longer restart the search.
+        distinct = _DISTINCT * self.nat * (1 if self.work < max(self.budget, BUDGET) else 12)
         for fit in hopeful:
             model = fit.family, len(fit.params)
-            self.cells[model].offer(fit, _DISTINCT * self.nat, sampling_noise(model) * self.nat)
+            self.cells[model].offer(fit, distinct, sampling_noise(model) * self.nat)
 
     def ranked(self) -> list[Fit]:
         """Each model's best fit, by the criterion on the pilot."""
@@ -189,7 +202,7 @@ class Search:
 
     def _has_patience(self, model: Model, effort: _Effort) -> bool:
         cell = self.cells[model]
-        earned = cell.near_misses if self.work < self.budget else 0
+        earned = cell.near_misses if self.work < self.budget and not cell.is_confirmed(_DISTINCT * self.nat) else 0
         return model[1] > 1 and cell.failures < min(effort.patience + earned, effort.most_patience)
 
     def _stiff_start(self, model: Model) -> Array:
@@ -210,7 +223,7 @@ class Search:
             cell.stiffened = True
             starts.append(self._stiff_start(model))
         if cell.failures and not (best := cell.fits[0]).converged and not best.flaws and in_doubt:
-            trials.append((model, Start(model[0], best.params, self.steps, best.merit, exact=True)))
+            trials.append(Trial(model, Start(model[0], best.params, self.steps, best.merit, exact=True)))
         if cell.failures % 2:
             if in_doubt and effort is _ALONE:
                 starts.append(moves.swollen(halves, gains))
