@@ -40,15 +40,17 @@ def time_gmmx(truth, X, kind):
     return per_iteration(fit, 1, 2)
 
 
-def time_pomegranate(truth, X, kind):
+def time_pomegranate(truth, X, kind, device="cpu", dtype="float64"):
     import torch
     from pomegranate.distributions import Normal
     from pomegranate.gmm import GeneralMixtureModel
 
+    rows = torch.tensor(X, dtype=getattr(torch, dtype), device=device)
+
     def fit(steps):
-        parts = zip(truth.means.copy(), truth.covariances.copy(), strict=True)
-        normals = [Normal(torch.tensor(mean), torch.tensor(spread), covariance_type=kind) for mean, spread in parts]
-        GeneralMixtureModel(normals, max_iter=steps, tol=-np.inf).fit(torch.from_numpy(X))
+        parts = zip(*(torch.tensor(part, dtype=rows.dtype) for part in (truth.means, truth.covariances)), strict=True)
+        normals = [Normal(mean, spread, covariance_type=kind) for mean, spread in parts]
+        return GeneralMixtureModel(normals, max_iter=steps, tol=-np.inf).to(device).fit(rows).priors.cpu()
 
     return per_iteration(fit, 1, 2)
 

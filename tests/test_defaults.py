@@ -201,3 +201,30 @@ def test_every_family_survives_tiny_rounded_data(seed, n, d, decimals, missing):
     model = GaussianMixture(range(1, 4), covariance_type="auto", random_state=seed).fit(X)
     assert np.isfinite(model.selection_["log_likelihood"]).all()
     assert np.isfinite(model.score_samples(X)).all()
+
+
+@pytest.mark.parametrize("kind", ["full", "diag", "tied", "auto"])
+def test_a_binary_column_counts_only_if_it_follows_the_groups(kind):
+    X, labels = groups(0, [[0, 0], [6, 6]], [200, 200])
+    for flag in labels, np.random.default_rng(1).random(400) < 0.3:
+        rows = np.column_stack([X, flag])
+        assert agreement(labels, fit(rows, range(1, 6), kind=kind).predict(rows)) == 1
+
+
+def test_heaps_on_round_numbers_are_no_point_masses():
+    x = np.random.default_rng(0).normal(20, 1.5, 600)
+    assert best_k(np.where(np.arange(600) % 5, x.round(), x.round(1)), 5, "bic") == 1
+
+
+def test_a_handful_of_rows_is_not_given_a_component_each():
+    assert fit(np.random.default_rng(0).normal(size=(10, 2)), "auto", kind="auto").n_components_ <= 3
+
+
+@pytest.mark.parametrize(
+    ("extra", "kind", "message"),
+    [(np.full(400, 7.0), "spherical", "column 1, which is constant"), (None, "tied", "9999")],
+)
+def test_sound_but_surprising_fits_are_pointed_out(extra, kind, message):
+    X = groups(0, [0, 8], [200, 200])[0]
+    with pytest.warns(DegenerateFitWarning, match=message):
+        fit(np.append(X, 9999) if extra is None else np.column_stack([X, extra]), 3, kind=kind)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from oracle import agreement, groups, start_at
 from scipy.optimize import approx_fprime
+from sklearn.datasets import load_wine
 
 from gaussmix import CoverageWarning, GaussianMixture, Mixture, MomentMixture, Sketch, metrics
 from gaussmix.model.blobs import Blobs
@@ -188,3 +189,41 @@ def test_a_refused_update_changes_nothing():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "draw", [lambda rng: rng.normal(3, 30, (400, 2)), lambda rng: 20 * rng.standard_cauchy((400, 2))]
+)
+def test_junk_need_not_be_uniform(draw, seed):
+    truth = Mixture([0.5, 0.5], [[0, 0], [6, 6]], [1, 1])
+    fit = MomentMixture(2, random_state=seed).fit(
+        np.concatenate([truth.sample(3600, seed)[0], draw(np.random.default_rng(seed))])
+    )
+    assert metrics.recovery_rate(truth, fit) == 1 and fit.outlier_fraction_ == pytest.approx(0.1, abs=0.02)
+
+
+def test_a_wide_group_that_was_asked_for_is_not_junk():
+    truth = Mixture([0.4, 0.4, 0.2], [[0, 0], [6, 0], [3, 20]], [1, 1, 49])
+    assert metrics.recovery_rate(truth, MomentMixture(3, random_state=0).fit(truth.sample(4000, 0)[0])) == 1
+
+
+def test_a_family_that_does_not_suit_still_finds_the_groups_and_says_so(faithful):
+    with pytest.warns(CoverageWarning, match="do not describe this data"):
+        labels = MomentMixture(2, random_state=0).fit_predict(faithful)
+    assert agreement(labels, GaussianMixture(2).fit_predict(faithful)) > 0.95
+
+
+@kinds
+def test_the_anchors_slope_matches_finite_differences(kind):
+    *_, anchor = setting(kind)
+    blobs = anchor.moved(0.3 * np.random.default_rng(0).normal(size=2 * anchor.each + 1))
+    numeric = approx_fprime(np.zeros(2 * anchor.each + 1), lambda step: blobs.moved(step).pull_toward(anchor)[0].sum())
+    np.testing.assert_allclose(-2 * blobs.pull_toward(anchor)[1].ravel(), numeric[:-1], atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["diag", "full"])
+def test_thin_directions_do_not_collapse_on_few_rows(kind):
+    X = load_wine().data
+    em, moments = (make(3, covariance_type=kind, random_state=0).fit(X) for make in (GaussianMixture, MomentMixture))
+    assert moments.score(X) > em.score(X) - 2

@@ -122,3 +122,10 @@ def test_frequencies_count_as_rows_in_the_bootstrap(faithful):
     model = GaussianMixture(2, random_state=0).fit(faithful[:, 1])
     binned, plain = model.bootstrap(values, 500, counts), model.bootstrap(faithful[:, 1], 500)
     np.testing.assert_allclose(binned.standard_errors["means"], plain.standard_errors["means"], rtol=0.15)
+
+
+def test_the_bootstrap_refuses_other_rows(faithful):
+    model = GaussianMixture(2, random_state=0).fit(faithful)
+    for X, weights in (faithful + 1, None), (faithful, np.full(272, 2)):
+        with pytest.raises(ValueError, match="not the rows that were fitted"):
+            model.bootstrap(X, sample_weight=weights)

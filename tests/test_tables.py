@@ -55,6 +55,14 @@ NAMED = {
     "units": lines([HEADER, "min,min"], BODY),
     "empty rows": lines(["", HEADER, ""], [*BODY[:9], "", ",", "  ", *BODY[9:], "", ","]),
     "padded cells": CLEAN.replace(",", " ,  ").replace("\n", " \n "),
+    "mixed line endings": CLEAN.replace("0\n", "0\r\n"),
+    "trailing commas below the header": lines([HEADER], [line + "," for line in BODY]),
+    "settings above": "Temperature,25\nSite,north\n" + CLEAN,
+    "empty first rows": lines([f"id,{HEADER},note", "p,NA,NA,x", "q,,,y"], [f"r,{line},z" for line in BODY]),
+    "optional notes": lines([f"{HEADER},note", BODY[0] + ",rain"], BODY[1:]),
+    "lists in a text column": lines(
+        ["t\teruptions\twaiting"], ["1,22,333,4,55\t" + line.replace(",", "\t") for line in BODY]
+    ),
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "pandas index": lines(["," + HEADER], [f"{i},{line}" for i, line in enumerate(BODY)]),
     "R write.csv": lines(['"",' + HEADER], [f'"{i + 1}",{line}' for i, line in enumerate(BODY)]),
@@ -97,11 +105,15 @@ def test_missing_cells_and_grouped_digits(tmp_path):
     [
         ("3.5,oops", "column 'waiting': 'oops' is not a finite number"),
         ("inf,70", "column 'eruptions': 'inf'"),
+        ("ERR,ERR", "column 'eruptions': 'ERR'"),
+        ("<0.5,<0.1", "column 'eruptions': '<0.5'"),
+        ('"3.5,70', "never closes"),
+        ("3,5,,70", "this line has more than 2"),
         ("3.5", "2 columns, but this line has 1"),
         ("3,5,70", "this line has more than 2"),
     ],
 )
-@pytest.mark.parametrize("row", [1, 2500])
+@pytest.mark.parametrize("row", [0, 2500])
 def test_a_stray_cell_anywhere_is_an_error_with_its_place(large, bad, message, row, tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "_PARSED_AT_ONCE", 0 if large else 10**9)
     body = BODY * 10
@@ -115,6 +127,7 @@ def test_a_stray_cell_anywhere_is_an_error_with_its_place(large, bad, message, r
     [
         (lines(["0,1"], BODY), "--header or --no-header", {"header": True}, [3.6, 79]),
         ('a,b\n"1,200",3\n"2,500",4\n', "--decimal", {"decimal": "."}, [1200, 3]),
+        (lines(["450,550"], BODY), "--header or --no-header", {"header": True}, [3.6, 79]),
         ("a\n1,5\n2,5\n", "--decimal , .* or --delimiter ,", {"decimal": ","}, [1.5]),
         ("café,b\n1,2\n3,5\n".encode("latin-1"), "--encoding", {"encoding": "latin-1"}, [1, 2]),
         ("a,b\n1,2\n3,5\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, [1, 2]),
@@ -124,6 +137,28 @@ def test_an_ambiguous_form_names_the_option_that_settles_it(content, message, op
     with pytest.raises(ValueError, match=message):
         read(tmp_path, content)
     assert read(tmp_path, content, **option)[1][0].tolist() == first_row
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("n,a,b\n" + "x,1.5,2\n" * 9 + "Total,13.5,18\n", "holds the totals"),
+        ("a;b\n1.5;2.5\n3.5;4.5\n1,234;2.5\n", "line 4, column 'a': '1,234'"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "2 names, but the rows have 4"),
+        ("name,a\nx,1,234\ny,2,345\n", "2 names, but the rows have 3"),
+        ("sepal length sepal width\n1.5 2\n3 4\n", "4 names, but the rows have 2"),
+        ("a,b\n", "no rows"),
+    ],
+)
+def test_a_table_that_does_not_add_up_is_refused(content, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize("header", ["Na,K", "m,s", "a,a"])
+def test_odd_names_are_still_names(header, tmp_path, faithful):
+    files, values = read(tmp_path, lines([header], BODY))
+    assert files.tables[0].headings == header.split(",") and np.array_equal(values, faithful)
 
 
 def test_paths_work_in_python_and_say_what_was_left_out(tmp_path, faithful):

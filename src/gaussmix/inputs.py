@@ -1,6 +1,7 @@
 """From whatever a user passes as X to a source of rows."""
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from gaussmix.rows.array import ArrayRows, Columns
-from gaussmix.rows.base import Array, Rows
+from gaussmix.rows.base import Array, LocalRows, Rows
 from gaussmix.rows.threads import check_n_jobs
 
+_DLPACK_CUDA = 2
 ModelColumns = tuple[Sequence[str] | None, int]  # their names and their number
 
 
@@ -79,13 +81,48 @@ def _file_rows(X: Any, sample_weight: Any, n_jobs: int | None, like: ModelColumn
         sample_weight if by_name or sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
     )
     if files.notes:
-        warnings.warn(" ".join([*files.notes, f"Using {files.describe()}."]), FileNotice, stacklevel=4)
+        warnings.warn(" ".join([*files.notes, f"Using {files.describe()}."]), FileNotice, stacklevel=5)
     return rows
 
 
-def as_rows(X: Any, sample_weight: Any = None, n_jobs: int | None = None, like: ModelColumns | None = None) -> Rows:
+def _gpu_rows() -> Any:
+    try:
+        from gaussmix.gpu import rows
+    except ImportError as error:
+        raise ValueError(
+            f"The GPU path needs PyTorch and Triton ({error}). In the gaussmix checkout, run: pip install '.[gpu]'"
+        ) from None
+    return rows
+
+
+def on_device(rows: Rows, device: str | None) -> Rows:
+    """Host rows, with their passes on the named device."""
+    if device is None or str(device) == "cpu" or hasattr(rows, "each_block"):
+        return rows
+    if not re.fullmatch(r"cuda(:\d+)?", str(device)):
+        raise ValueError(f"device must be 'cpu', 'cuda' or such as 'cuda:1'; got {device!r}.")
+    if not isinstance(rows, LocalRows):
+        raise ValueError("The GPU path does not cover Dask collections. Use the CPU, or pass files or an array.")
+    return _gpu_rows().MovedRows(rows, _gpu_rows().find_device(str(device)))
+
+
+def as_rows(
+    X: Any,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    like: ModelColumns | None = None,
+    device: str | None = None,
+) -> Rows:
     """From files, the columns taken are those `like` a model's, or else the numeric ones."""
     check_n_jobs(n_jobs)
+    if hasattr(type(X), "__dlpack_device__") and X.__dlpack_device__()[0] == _DLPACK_CUDA:
+        if str(device) == "cpu":
+            raise ValueError("The data is on the GPU, and device='cpu' does not move it. Pass a copy on the host.")
+        return _gpu_rows().TensorRows(X, sample_weight)
+    return on_device(_host_rows(X, sample_weight, n_jobs, like), device)
+
+
+def _host_rows(X: Any, sample_weight: Any, n_jobs: int | None, like: ModelColumns | None) -> Rows:
     if isinstance(X, Rows):
         return X
     if X is None:

@@ -7,6 +7,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from gaussmix.model.mixture import Mixture, as_mixture, make_rng
+from gaussmix.model.spheres import frozen
 from gaussmix.rows.base import Array
 
 __all__ = ["centroid_index", "jensen_shannon", "parameter_distance", "recovery_rate"]
@@ -84,5 +85,8 @@ def centroid_index(true_means: Any, fitted_means: Any) -> int:
         else np.asarray(means, dtype=float)
         for means in (true_means, fitted_means)
     )
-    distances = cdist(a.reshape(len(a), -1), b.reshape(len(b), -1))
+    a, b = (frozen("means", means).reshape(len(means), -1) for means in (a, b))
+    if a.shape[1] != b.shape[1]:
+        raise ValueError(f"The means have different numbers of columns: {a.shape[1]} and {b.shape[1]}.")
+    distances = cdist(a, b)
     return max(len(b) - len(set(distances.argmin(axis=1))), len(a) - len(set(distances.argmin(axis=0))))

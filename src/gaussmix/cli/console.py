@@ -36,6 +36,11 @@ def text_options(
     return TextOptions(delimiter, decimal, header, skip, tuple(missing or ()), encoding)
 
 
+def is_standard_output(path: Path | None) -> bool:
+    """Such a name must not be replaced like a file: it may stand for one that is being appended to."""
+    return str(path) in ("-", "/dev/stdout", "/dev/fd/1")
+
+
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | str]) -> None:
     """Before any work, so that a slip costs neither time nor a file."""
     taken = [Path(path).resolve() for path in inputs]

@@ -5,15 +5,24 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gaussmix.cli.console import PICTURE_ENDINGS, Progress, check_ending, check_outputs, notice, print_model
+from gaussmix.cli.console import (
+    PICTURE_ENDINGS,
+    Progress,
+    check_ending,
+    check_outputs,
+    is_standard_output,
+    notice,
+    print_model,
+)
 from gaussmix.em.fit import fit_mixture
 from gaussmix.em.options import CRITERIA, Options, check_choice
+from gaussmix.inputs import on_device
 from gaussmix.model.files import replacing
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.uncertainty import Bootstrap
@@ -30,6 +39,7 @@ class Source:
     exclude: str
     weights: str | None
     scheduler: str | None
+    device: str
     jobs: int | None
 
 
@@ -83,7 +93,7 @@ def _column_names(text: str, known: list[str]) -> list[str]:
 @contextmanager
 def _opened(files: Files, source: Source) -> Iterator[Rows]:
     if source.scheduler is None:
-        yield files.rows(source.weights)
+        yield on_device(files.rows(source.weights), source.device)
         return
     try:
         from distributed import Client
@@ -92,7 +102,7 @@ def _opened(files: Files, source: Source) -> Iterator[Rows]:
     except ImportError:
         raise ValueError("--scheduler needs Dask. In the gaussmix checkout, run: pip install '.[dask]'") from None
     with Client(source.scheduler, timeout=10) as client:
-        yield cluster_rows(files, source.weights, client)
+        yield on_device(cluster_rows(files, source.weights, client), source.device)
 
 
 def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> _Outcome:
@@ -154,6 +164,8 @@ def run(source: Source, request: Request, outputs: Outputs) -> None:
     check_choice("--method", request.method, ("em", "moments"))
     check_choice("--criterion", request.criterion, CRITERIA if request.method == "em" else ("bic",))
     _counts(request.k)
+    if is_standard_output(outputs.model):
+        outputs = replace(outputs, model=None, as_json=True)
     check_ending(outputs.plot, PICTURE_ENDINGS, "--plot")
     names = expand(source.data)
     check_outputs([outputs.model, outputs.plot, outputs.report], names)

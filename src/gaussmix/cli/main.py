@@ -79,6 +79,7 @@ def fit(
     ] = None,
     as_json: AsJson = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Do the passes on this Dask cluster.")] = None,
+    device: Annotated[str, Option(help="cpu, or cuda to do the passes on the GPU.")] = "cpu",
     jobs: Jobs = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
@@ -92,7 +93,7 @@ def fit(
     from gaussmix.cli.console import text_options
 
     reading = text_options(delimiter, decimal, header, skip, missing, encoding)
-    source = fitting.Source(data, reading, columns, exclude, weights, scheduler, jobs)
+    source = fitting.Source(data, reading, columns, exclude, weights, scheduler, device, jobs)
     request = fitting.Request(k, covariance, method, criterion, seed, bootstrap)
     fitting.run(source, request, fitting.Outputs(output, plot, report, as_json))
 

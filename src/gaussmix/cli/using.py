@@ -5,7 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from gaussmix.cli.console import PICTURE_ENDINGS, Progress, check_ending, check_outputs, notice, print_model
+from gaussmix.cli.console import (
+    PICTURE_ENDINGS,
+    Progress,
+    check_ending,
+    check_outputs,
+    is_standard_output,
+    notice,
+    print_model,
+)
 from gaussmix.model.describe import count
 from gaussmix.model.files import replacing
 from gaussmix.model.mixture import Mixture
@@ -16,18 +24,29 @@ from gaussmix.tables.reader import Files, expand
 from gaussmix.tables.sql import Database, identifier
 from gaussmix.tables.writer import array_query, is_parquet, joined_query, unused_name, write_query
 
-_ROW_ENDINGS = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", "")
+_ROW_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".pq", "")
 _ADDED = ("component", "probability", "log_density")
 
 
-def _write(database: Database, query: str, output: Path | None) -> None:
+def _checked_output(path: Path | None) -> Path | None:
+    if path is None or is_standard_output(path):
+        return None
+    check_ending(
+        path.with_suffix("") if path.suffix == ".gz" else path,
+        _ROW_ENDINGS[: 3 if path.suffix == ".gz" else None],
+        "-o",
+    )
+    return path
+
+
+def _write(database: Database, query: str, output: Path | None, headings: list[str] | None) -> None:
     with replacing(output) if output else nullcontext() as temporary:
-        write_query(database, query, temporary)
+        write_query(database, query, temporary, headings)
 
 
 def predict(model: Path, data: list[str], reading: TextOptions, output: Path | None, jobs: int | None) -> None:
     mixture, names = Mixture.load(model), expand(data)
-    check_ending(output, _ROW_ENDINGS, "-o")
+    output = _checked_output(output)
     check_outputs([output], [model, *names])
     files = Files(names, reading, jobs).match(mixture.feature_names, mixture.n_features)
     for note in [f"Using {files.describe()}."] * (
@@ -54,21 +73,23 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
             columns = array_query(files.database, dict(zip(added, results, strict=True)))
             whole = f"SELECT * REPLACE ({identifier(added[0])}::INTEGER AS {identifier(added[0])}) FROM ({columns})"
             queries.append(joined_query(table, files.features[i], whole, is_parquet(output)))
-        _write(files.database, " UNION ALL BY NAME ".join(f"({query})" for query in queries), output)
+        alike = all(table.headings == files.tables[0].headings for table in files.tables)
+        headings = files.tables[0].headings + added if alike else None
+        _write(files.database, " UNION ALL BY NAME ".join(f"({query})" for query in queries), output, headings)
     if n_blank:
         notice(f"No prediction for {count(n_blank, 'row')} with nothing observed.")
 
 
 def sample(model: Path, n: int, output: Path | None, seed: int | None) -> None:
     mixture = Mixture.load(model)
-    check_ending(output, _ROW_ENDINGS, "-o")
+    output = _checked_output(output)
     check_outputs([output], [model])
     require_memory(16 * n * (mixture.n_features + 1), f"Sampling {n:,} rows", "Ask for fewer")
     X, labels = mixture.sample(n, seed)
     names = list(mixture.feature_names or (f"x{j + 1}" for j in range(mixture.n_features)))
     columns = {**dict(zip(names, np.ascontiguousarray(X.T), strict=True)), unused_name("component", names): labels}
     database = Database(large=X.size > 2**17)
-    _write(database, array_query(database, columns), output)
+    _write(database, array_query(database, columns), output, list(columns))
 
 
 def show(model: Path, plot: Path | None, as_json: bool) -> None:

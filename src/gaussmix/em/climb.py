@@ -93,12 +93,17 @@ class Pass:
     def __call__(self, block: Block) -> Summary:
         totals = np.zeros(self.factors.shape), np.zeros((len(self.shared), 2))
         if not self.reweighs:
-            self._add(block, block.weights, self.spans, totals)
+            self._add(block, None, self.spans, totals)
         for m in range(len(self.spans) if self.reweighs else 0):
             self._add(block, self.reweighs[self.spans[m, 0]](block), self.spans[m : m + 1], totals)
         return totals
 
     def _add(self, block: Block, weights: Array | None, spans: Array, totals: tuple[Array, Array]) -> None:
+        """`weights` replace the block's own."""
+        if block.device:
+            block.device.accumulate(weights, self.factors, spans, totals)
+            return
+        weights = block.weights if weights is None else weights
         if block.has_gaps and self.table is not None:
             accumulate_with_gaps(
                 block.values, weights, self.factors, self.table, spans, self.shared, self.most_components, totals
@@ -170,8 +175,9 @@ def _climb_together(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[F
     controls[:, step.TRUST] = 1.0
     controls[:, [step.LIKELIHOOD, step.MAX_STEPS, step.TARGET]] = [(s.previous, s.max_steps, s.target) for s in starts]
     slack, scratch = rules.floor[:-1] + rules.ridge, np.empty((2, params.shape[1]))
+    noise = rows.rounding and rows.rounding * rows.survey.mass
     monotone = rules.ridge == 0 and not rules.per_row
-    stopping = rules.tolerance, rules.haste, rules.per_row, rules.accelerate, monotone
+    stopping = rules.tolerance, rules.haste, noise, rules.per_row, rules.accelerate, monotone
     turning = (0.01 * rules.tolerance / (1 if rules.per_row else rows.survey.mass), 3) if rules.accelerate else ()
 
     point[:] = params

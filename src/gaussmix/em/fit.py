@@ -12,12 +12,12 @@ from gaussmix.em.given import fit_given, given_parts
 from gaussmix.em.options import Options, component_counts
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.selection import Table
-from gaussmix.em.soundness import evidence, explain
+from gaussmix.em.soundness import FEW_ROWS, cause_and_cure, evidence, explain
 from gaussmix.kernels.packed import width
 from gaussmix.model.families import Family, resolve_families
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.notices import DegenerateFitWarning, NotConverged, range_edge_warnings, require_memory
-from gaussmix.rows.base import Rows
+from gaussmix.rows.base import Rows, column_label
 
 _GLANCE = 4000  # rows: enough for the columns' scales, when there is no start to find
 _PARAMETER_COPIES = 20  # the climb's state, the sums in flight, and the results
@@ -44,16 +44,28 @@ def _sorted(fit: Fit) -> Fit:
     )
 
 
-def _warnings(fit: Fit, table: Table, rows: Rows, counts: list[int] | None, options: Options) -> list[Warning]:
+def _warnings(
+    fit: Fit, table: Table, rows: Rows, pilot: Pilot, counts: list[int] | None, options: Options
+) -> list[Warning]:
     found: list[Warning] = []
+    rival, sizes = min(table.fits.values(), key=table.value), fit.moments[:, 0] * evidence(rows)
     if fit.flaws:
         found.append(DegenerateFitWarning(explain(fit, rows)))
-    elif table.value(rival := min(table.fits.values(), key=table.value)) < table.value(fit) - 10 and rival.flaws:
+    elif len(rival.flaws) == 1 and table.value(rival) < table.value(fit) - 10 - 0.05 * table.mass:
+        cause, _ = cause_and_cure(_sorted(rival), rows)
+        model = f"{rival.family.name} with {len(rival.params)} components"
         found.append(
             DegenerateFitWarning(
-                f"{rival.family.name} with {len(rival.params)} components describes the data better, but was passed "
-                f"over. {explain(_sorted(rival), rows)}"
+                f"The chosen fit is sound. {model} scored much better, but was passed over because its {cause}."
             )
+        )
+    elif len(sizes) > 1 and sizes.min() < 1.5 and options.fixed is None:
+        cause, cure = cause_and_cure(replace(fit, flaws=[(int(sizes.argmin()), FEW_ROWS, -1)]), rows)
+        found.append(DegenerateFitWarning(f"In this fit {cause}. {cure}."))
+    elif fit.family.code[1] == "I" and pilot.constant.any() and not pilot.constant.all():
+        name = column_label(rows.names, int(pilot.constant.argmax()))
+        found.append(
+            DegenerateFitWarning(f"Spheres cannot describe {name}, which is constant. Leave it out, or use 'diag'.")
         )
     if not fit.converged and options.max_iter > 0 and (fit.n_steps >= options.max_iter or not fit.flaws):
         # The first two sentences are scikit-learn's, which users' filters match.
@@ -136,7 +148,7 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
         table = Strategy(rows, pilot, families, counts, options, rules, rng).run()
 
     fit = table.ranked()[0] if options.has_inits or options.warm else _sorted(table.ranked()[0])
-    warnings = _warnings(fit, table, rows, counts, options)
+    warnings = _warnings(fit, table, rows, pilot, counts, options)
     record = {
         "method": "em",
         "covariance_type": fit.family.name,

@@ -42,6 +42,7 @@ class Pilot:
         # Nor can a variance be known more finely than float64 holds the values.
         floor = np.maximum(floor, (1e-15 * np.nan_to_num(np.abs(ordered[:, 0])) * self.constant) ** 2)
         self.floor = np.append(floor, floor[~self.constant].min() if not self.constant.all() else floor.max())
+        self._point_masses: dict[int, tuple[Array, Array]] = {}
         self._overall: dict[bool, tuple[Array, Array]] = {}
 
     @classmethod
@@ -90,17 +91,28 @@ class Pilot:
 
     def is_point_mass(self, column: int, value: float) -> bool:
         """Whether a value is far commoner than the column's rounding can explain."""
-        seen = ~np.isnan(self.values[:, column])
-        distinct, index = np.unique(self.values[seen, column], return_inverse=True)
-        counts = np.bincount(index, self.weights[seen])
-        at = int(np.abs(distinct - value).argmin())
-        near = np.delete(np.arange(len(distinct)), at)[max(at - 2, 0) : at + 2]
-        if len(distinct) < 8 or counts[at] < 8 * min(self.mass / self.n, 1):
-            return False
+        if column not in self._point_masses:
+            seen = ~np.isnan(self.values[:, column])
+            distinct, index = np.unique(self.values[seen, column], return_inverse=True)
+            counts = np.bincount(index, self.weights[seen]) / min(self.mass / self.n, 1)
+            self._point_masses[column] = distinct, _find_point_masses(distinct, counts)
+        distinct, is_mass = self._point_masses[column]
+        return bool(is_mass[np.abs(distinct - value).argmin()])
+
+
+def _find_point_masses(distinct: Array, counts: Array) -> Array:
+    if len(distinct) < 8:
+        return np.zeros(len(distinct), bool)
+    step, background = np.median(np.diff(distinct)), np.zeros(len(counts))
+    for reach in 1, 2:
         # A neighbour many steps away says that the steps between were empty.
-        steps_away = np.abs(distinct[near] - distinct[at]) / np.median(np.diff(distinct))
-        background = (counts[near] / np.maximum(steps_away - 1, 1)).max()
-        return bool(counts[at] >= max(4 * np.median(counts), 8 * background))
+        between = np.maximum((distinct[reach:] - distinct[:-reach]) / step - 1, 1)
+        background[reach:] = np.maximum(background[reach:], counts[:-reach] / between)
+        background[:-reach] = np.maximum(background[:-reach], counts[reach:] / between)
+    heaps = np.sort(counts[counts >= np.maximum(3 * background, max(8, 4 * np.median(counts)))])
+    # Many heaps of like size are rounding too, of some of the rows.
+    is_alone = len(heaps) - np.searchsorted(heaps, counts / 8) <= 3
+    return is_alone & (counts >= np.maximum(8 * background, max(8, 4 * np.median(counts))))
 
 
 def _resolution(ordered: Array) -> tuple[int, float, float]:

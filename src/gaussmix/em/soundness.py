@@ -55,57 +55,84 @@ def _is_sliver(params: Array, factors: Array, c: int, d: int, count: float) -> b
     return thinness > 25 + 3 * d and _isolation(means, c, pooled, count) < 5
 
 
+def _stands_apart(params: Array, c: int, d: int, spiked: Array) -> bool:
+    """Whether the other columns alone make a component a group of its own, as when a 0/1 column labels it."""
+    means, variances = params[:, 1 : 1 + d][:, ~spiked], diagonals(params, d)[:, ~spiked]
+    distances = ((means - means[c]) ** 2 / ((variances + variances[c]) / 2)).max(axis=1, initial=0)
+    return len(params) > 1 and np.delete(distances, c).min() > 3.5**2
+
+
 def _find_flaws(fits: Sequence[Fit], pilot: Pilot, n: float, rules: Rules) -> None:
     """For fits of one layout. A pivot is a column's variance given the columns before it."""
     d, sizes = pilot.d, [len(fit.params) for fit in fits]
-    ends = np.cumsum(sizes)
-    params = np.concatenate([fit.params for fit in fits])
+    ends, k = np.cumsum(sizes), np.repeat(sizes, sizes)
+    params, moments = (
+        np.concatenate(parts) for parts in zip(*((fit.params, fit.moments) for fit in fits), strict=True)
+    )
     factors = pilot.factors(params)
     overall = diagonals(pilot.overall(fits[0].family.full)[1], d)[0] ** -2.0
     resolution = np.maximum(0.05 * pilot.step**2, np.maximum(100 * pilot.floor[:-1], 1.5 * rules.ridge))
-    collapsed = diagonals(factors, d) ** -2.0 < np.minimum(resolution, 0.05 * overall)
+    flat = diagonals(factors, d) ** -2.0 < np.minimum(resolution, 0.05 * overall)
+    # Rows on one value pay off as soon as the variance is finer than the rounding, even if it is shared.
+    on_one_value = diagonals(moments, d) < np.minimum(resolution, 0.25 * pilot.deviations**2 * ~pilot.constant)
+    on_one_value &= diagonals(params, d) < np.maximum(resolution, 0.25 * pilot.step**2)
     varying = int(d - pilot.constant.sum())
     least, enough = np.repeat([_rows_needed(fit.family, varying) for fit in fits], sizes, axis=0).T
-    counts = np.concatenate([fit.moments[:, 0] for fit in fits]) * n
-    is_collapsed = collapsed.any(axis=1)
-    suspects = np.flatnonzero((counts < np.maximum(enough, (np.repeat(sizes, sizes) == 1) * (d + 1))) | is_collapsed)
+    least[k == 1] = enough[k == 1] = 1.5 + max(varying - 1, 0) * fits[0].family.full
+    least[(k > 1) & (n < 3 * k)] = 3  # Too few rows are left over even for a shared variance.
+    counts = moments[:, 0] * n
+    suspects = np.flatnonzero((counts < np.maximum(least, enough)) | (flat | on_one_value).any(axis=1))
     for c, m in zip(suspects.tolist(), np.searchsorted(ends, suspects, side="right").tolist(), strict=True):
         fit, own = fits[m], slice(ends[m] - sizes[m], ends[m])
-        component = c - int(own.start)
+        component, is_small, spiked = c - int(own.start), counts[c] < enough[c], on_one_value[c]
         if rules.held is not None and rules.held.covariances[component]:
             continue
-        if counts[c] < (least[c] if sizes[m] > 1 else 1.5 + max(varying - 1, 0) * fit.family.full):
+        if counts[c] < least[c]:
             fit.flaws.append((component, EMPTY if counts[c] < 0.5 else FEW_ROWS, -1))
-        elif is_collapsed[c] and (fit.family.code[1] != "I" or (collapsed[c] | pilot.constant).all()):
-            variances = diagonals(params, d)[c]
-            for j in np.flatnonzero(collapsed[c]).tolist():
-                if variances[j] >= resolution[j]:
-                    fit.flaws.append((component, FLAT if counts[c] >= enough[c] else FEW_ROWS, j))
-                elif not pilot.is_point_mass(j, params[c, 1 + j]):
-                    fit.flaws.append((component, ONE_VALUE if counts[c] >= enough[c] else FEW_ROWS, j))
-        elif counts[c] < enough[c] and _is_sliver(params[own], factors[own], component, d, counts[c]):
-            fit.flaws.append((component, FEW_ROWS, -1))
+            continue
+        found = []
+        if spiked.any() and (is_small or not _stands_apart(params[own], component, d, spiked)):
+            found += [
+                (ONE_VALUE, j) for j in np.flatnonzero(spiked).tolist() if not pilot.is_point_mass(j, params[c, 1 + j])
+            ]
+        if fit.family.full:
+            found += [(FLAT, j) for j in np.flatnonzero(flat[c] & ~spiked).tolist()]
+        if is_small and (
+            found or (not spiked.any() and _is_sliver(params[own], factors[own], component, d, counts[c]))
+        ):
+            found = [(FEW_ROWS, -1)]
+        fit.flaws += [(component, kind, j) for kind, j in found]
 
 
 def _widen(fit: Fit, pilot: Pilot, n: float) -> Array:
-    """Components on few rows get the pooled covariance; a spike in a column gets that column's marginal."""
+    """Components on few rows get the pooled covariance. Spiked columns get what one Gaussian would give them."""
     d, params = pilot.d, fit.params.copy()
     weights, means, covariances = unpack(params, d)
     variances = diagonals(params, d)
-    overall = pilot.overall(False)[0][0]
+    _, (centre,), (overall,) = unpack(pilot.overall(fit.family.full)[0], d)
     pooled = (weights @ params)[1 + d :].reshape(covariances.shape[1:])
     pooled_variances = weights @ variances
-    pooled_variances = np.where(pooled_variances > 100 * pilot.floor[:-1], pooled_variances, overall[1 + d :])
+    pooled_variances = np.where(pooled_variances > 100 * pilot.floor[:-1], pooled_variances, pilot.deviations**2)
     if pooled.ndim == 2:  # Correlations from few rows are as spurious as the spike.
         pooled *= max(1 - (d + len(params)) / n, 0.0)
+    spiked = np.zeros(means.shape, bool)
     for c, kind, j in fit.flaws:
         if kind == FLAT:
             variances[c, j] += pooled_variances[j]
         elif kind == ONE_VALUE:
-            covariances[c, j] = covariances[c, ..., j] = 0.0
-            means[c, j], variances[c, j] = overall[1 + j], overall[1 + d + j]
+            spiked[c, j] = True
         else:
             covariances[c], variances[c] = pooled, pooled_variances
+    for c in np.flatnonzero(spiked.any(axis=1)).tolist():
+        own, rest = spiked[c], ~spiked[c]
+        if pooled.ndim == 1:
+            means[c, own], variances[c, own] = centre[own], overall[own]
+            continue
+        # The other columns stay as they are, and these follow from them by the overall regression.
+        regression = np.eye(d)[:, rest]
+        regression[own] = np.linalg.solve(overall[np.ix_(rest, rest)], overall[np.ix_(rest, own)]).T
+        means[c] = centre + regression @ (means[c] - centre)[rest]
+        covariances[c] = overall + regression @ (covariances[c] - overall)[np.ix_(rest, rest)] @ regression.T
     pilot.factors(params)
     return params
 
@@ -167,6 +194,10 @@ def climb_soundly(rows: Rows, pilot: Pilot, starts: Sequence[Start], rules: Rule
 
 def explain(fit: Fit, rows: Rows) -> str:
     """One message that names a flawed component, the cause and the cure."""
+    return "The fit is degenerate: {}. Its likelihood is not meaningful. {}.".format(*cause_and_cure(fit, rows))
+
+
+def cause_and_cure(fit: Fit, rows: Rows) -> tuple[str, str]:
     component, kind, column = fit.flaws[0]
     d, count = rows.n_columns, fit.moments[component, 0] * evidence(rows)
     mean, name = fit.params[component, 1 : 1 + d], column_label(rows.names, column)
@@ -190,4 +221,4 @@ def explain(fit: Fit, rows: Rows) -> str:
         cure = f"Use fewer components or {simpler}, or leave that column out"
     others = len({flaw[0] for flaw in fit.flaws}) - 1
     also = f" ({others} more {'is' if others == 1 else 'are'} degenerate too)" if others else ""
-    return f"The fit is degenerate: component {component} {cause}{also}. Its likelihood is not meaningful. {cure}."
+    return f"component {component} {cause}{also}", cure

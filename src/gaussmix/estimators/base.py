@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterable
 from numbers import Integral
@@ -25,6 +26,7 @@ _PARAMETERS = ("weights_", "means_", "covariances_", "precisions_cholesky_")
 class MixtureEstimator(DensityMixin, BaseEstimator):
     covariance_type: Any
     n_jobs: int | None
+    device: str | None
     random_state: Any
     weights_: Array
     means_: Array
@@ -86,7 +88,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
 
     def _prepare(self, X: Any, sample_weight: Any = None) -> tuple[Mixture, Rows]:
         mixture = self.mixture_
-        return mixture, mixture._rows(X, sample_weight, self.n_jobs, type(self).__name__)
+        return mixture, mixture._rows(X, sample_weight, self.n_jobs, self.device, type(self).__name__)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return each row's likeliest component."""
@@ -130,7 +132,17 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         X is the data that was fitted. The result is kept as `bootstrap_`, and `summary()` then shows it.
         """
         rng = make_rng(self.random_state if random_state is None else random_state)
-        self.bootstrap_ = self._bootstrap(self._prepare(X, sample_weight)[1], n_replicates, rng)
+        mixture, rows = self._prepare(X, sample_weight)
+        if "n_rows" in mixture._fit:
+            found = dict(zip(("total_weight", "log_likelihood"), mixture._density.totals(rows), strict=False))
+            if not all(
+                math.isclose(value, mixture._fit.get(key, value), rel_tol=1e-4, abs_tol=0.01)
+                for key, value in found.items()
+            ):
+                raise ValueError(
+                    "These are not the rows that were fitted. Pass bootstrap the same X and sample_weight as fit."
+                )
+        self.bootstrap_ = self._bootstrap(rows, n_replicates, rng)
         return self.bootstrap_
 
     def summary(self) -> str:

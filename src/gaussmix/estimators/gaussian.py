@@ -54,8 +54,10 @@ class GaussianMixture(MixtureEstimator):
         key is "covariances".
     random_state : int, numpy Generator, RandomState or None
     warm_start : bool
-        Whether `fit` goes on from the last fit.
+        Whether `fit` goes on from the last fit. A model that was chosen among several is not chosen again.
     verbose, verbose_interval : int
+    device : None, "cpu" or "cuda"
+        Where the passes over the rows run. None is where the data is.
     n_jobs : int or None
         Threads. None uses the cores that this process may use. Results do not depend on it.
 
@@ -94,6 +96,7 @@ class GaussianMixture(MixtureEstimator):
         verbose: int = 0,
         verbose_interval: int = 10,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -113,10 +116,11 @@ class GaussianMixture(MixtureEstimator):
         self.verbose = verbose
         self.verbose_interval = verbose_interval
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of X. `sample_weight` holds frequencies."""
-        rows = as_rows(X, sample_weight, self.n_jobs)
+        rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
         result = fit_mixture(rows, *self._request(rows, self.warm_start and self.__sklearn_is_fitted__()))
         if self.verbose:
             print(
@@ -134,7 +138,7 @@ class GaussianMixture(MixtureEstimator):
         renumbered. `log_likelihood_` becomes a running estimate.
         """
         if not hasattr(self, "_result"):
-            rows = as_rows(X, sample_weight, self.n_jobs)
+            rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
             stream = Stream.start(rows, *self._request(rows, False))
         else:
             mixture, rows = self._prepare(X, sample_weight)

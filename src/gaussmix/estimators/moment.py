@@ -43,6 +43,8 @@ class MomentMixture(MixtureEstimator):
     tol : float
         The relative fall in the loss at which "alternating" stops.
     random_state : int, numpy Generator, RandomState or None
+    device : None, "cpu" or "cuda"
+        Where the passes over the rows run. None is where the data is.
     n_jobs : int or None
     verbose : int
 
@@ -69,6 +71,7 @@ class MomentMixture(MixtureEstimator):
         tol: float = 1e-6,
         random_state: Any = None,
         n_jobs: int | None = None,
+        device: str | None = None,
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
@@ -82,6 +85,7 @@ class MomentMixture(MixtureEstimator):
         self.tol = tol
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
         self.verbose = verbose
 
     def _options(self) -> MomentOptions:
@@ -89,7 +93,11 @@ class MomentMixture(MixtureEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Sketch the rows of X in one read, and fit to the sketch."""
-        rows, options, rng = (as_rows(X, sample_weight, self.n_jobs), self._options(), make_rng(self.random_state))
+        rows, options, rng = (
+            as_rows(X, sample_weight, self.n_jobs, device=self.device),
+            self._options(),
+            make_rng(self.random_state),
+        )
         sketch = make_sketch(rows, options, rng)
         return self._finish(sketch, fit_sketch(sketch, options, rng), rows.dtype)
 
@@ -106,8 +114,13 @@ class MomentMixture(MixtureEstimator):
         after them is out of its reach, and a warning says so.
         """
         started, options, rng = hasattr(self, "sketch_"), self._options(), make_rng(self.random_state)
-        rows = self._prepare(X, sample_weight)[1] if started else as_rows(X, sample_weight, self.n_jobs)
+        rows = (
+            self._prepare(X, sample_weight)[1]
+            if started
+            else as_rows(X, sample_weight, self.n_jobs, device=self.device)
+        )
         early = self._early if started else (np.empty((0, rows.n_columns)), np.empty(0))
+        is_new = early is not None
         if early is None:
             sketch = copy.copy(self.sketch_).update(rows)
         else:
@@ -119,13 +132,19 @@ class MomentMixture(MixtureEstimator):
             if not complete:  # The sample only shaped the design; the sums must be of the rows themselves.
                 sketch = sketch._emptied().update(*early).update(rows)
             early = seen if complete and len(seen[0]) < pilot_size(None) else None
-        return self._finish(sketch, fit_sketch(sketch, options, rng), rows.dtype, early)
+        expected = None if is_new else self._first_outliers
+        return self._finish(sketch, fit_sketch(sketch, options, rng, expected), rows.dtype, early, expected)
 
     def _bootstrap(self, rows: Rows, count: int, rng: np.random.Generator) -> Bootstrap:
         return bootstrap_moments(rows, self.mixture_, self.covariance_type_, self.sketch_, count, rng)
 
     def _finish(
-        self, sketch: Sketch, result: MomentResult, dtype: type, early: tuple[Array, Array] | None = None
+        self,
+        sketch: Sketch,
+        result: MomentResult,
+        dtype: type,
+        early: tuple[Array, Array] | None = None,
+        first_outliers: float | None = None,
     ) -> Self:
         info = result.mixture.fit_info
         self.sketch_, self.loss_history_, self._early = sketch, result.losses, early
@@ -134,6 +153,7 @@ class MomentMixture(MixtureEstimator):
             info["converged"],
             info["n_iter"],
         )
+        self._first_outliers = self.outlier_fraction_ if first_outliers is None else first_outliers
         if self.verbose:
             print(f"{sketch!r}: loss {result.losses[-1]:.6g} after {self.n_iter_} iterations.")
         self._adopt(result.mixture, Family(info["covariance_type"], result.mixture.n_features), dtype, result.warnings)

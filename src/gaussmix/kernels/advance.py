@@ -182,6 +182,7 @@ def advance(
     scratch: Array,
     tolerance: float,
     haste: float,
+    noise: float,
     per_row: bool,
     accelerate: bool,
     monotone: bool,
@@ -190,7 +191,7 @@ def advance(
 
     `flat_sums` and `planes` are flat views of `sums` and `state`. With `per_row`, `tolerance` is scikit-learn's
     bound on the change per row; otherwise it bounds the total gain that remains. A model also stops, not
-    converged, once a step gains less than `haste` times what it has won.
+    converged, once a step gains less than `haste` times what it has won. A fall within `noise` is no fall.
     """
     d, width, going = len(slack), sums.shape[1], 0
     for m in range(len(spans)):
@@ -198,7 +199,7 @@ def advance(
         low, high, control = start * width, stop * width, controls[model]
         steps, gain = control[STEPS], likelihoods[model, 0] - control[LIKELIHOOD]
         leap_depth, done = 0, steps >= control[MAX_STEPS]
-        control[ACCEPTED] = gain >= 0 or not (control[LEAPT] or (monotone and steps > 1))
+        control[ACCEPTED] = gain >= -noise or not (control[LEAPT] or (monotone and steps > 1))
         if not control[ACCEPTED]:
             if control[LEAPT]:
                 control[TRUST] *= 0.25

@@ -90,6 +90,25 @@ class Blobs:
                 lines.append(pull[a] * pull[b] * share)
         return np.concatenate([*lines, flat_moments(spheres)[None] * (self.background is not None)])
 
+    def pull_toward(self, anchor: Blobs) -> tuple[Array, Array, Array]:
+        """Each component's deviance per row drawn from the anchor's, and its slope and curvature in a step."""
+        (k, d), deviations = self.means.shape, np.sqrt(self.variances)
+        gaps, ones = anchor.means - self.means, np.ones((k, 1))
+        if self.axes is None or anchor.axes is None:
+            gaps = gaps / deviations
+            spreads, crossed = anchor.variances / self.variances + gaps**2, np.empty((k, 0))
+        else:
+            gaps = (gaps[:, None] @ self.axes)[:, 0] / deviations
+            roots = self.axes.mT @ anchor.axes * np.sqrt(anchor.variances)[:, None] / deviations[:, :, None]
+            second = roots @ roots.mT + gaps[:, :, None] * gaps[:, None]
+            spreads, crossed = np.diagonal(second, axis1=1, axis2=2), second[:, *np.tril_indices(d, -1)]
+        divergences = (spreads - 1 + np.log(self.variances / anchor.variances)).sum(axis=1)
+        stretch, firmness = (spreads - 1) / 2, np.full((k, d), 0.5)
+        if self.kind == "spherical":
+            stretch, firmness = stretch.sum(axis=1, keepdims=True), d / 2 * ones
+        curvature = np.hstack([0 * ones, np.ones((k, d)), firmness, np.ones(crossed.shape)])
+        return divergences, np.hstack([0 * ones, gaps, stretch, crossed]), curvature
+
     def moved(self, step: Array) -> Blobs:
         """A step holds log weights, means in standard deviations, log covariances, and last the background."""
         d, parts = self.means.shape[1], step[:-1].reshape(len(self), -1)

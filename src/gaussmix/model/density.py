@@ -32,6 +32,8 @@ class Density:
 
     def best(self, block: Block, responsibilities: Array | None = None, filled: Array | None = None) -> Array:
         """Three lines: each row's log-density, likeliest component, and that component's probability."""
+        if block.device:
+            return block.device.score(self.factors).cpu().numpy()
         if block.has_gaps:
             return score_with_gaps(block.values, self.factors, self._table, self.shared, responsibilities, filled)
         return score(block.values, self.factors, self.shared, responsibilities)
@@ -43,13 +45,15 @@ class Density:
         return filled
 
     def logpdf(self, block: Block) -> Array:
-        return self.best(block)[0]
+        return (block.device.score(self.factors) if block.device else self.best(block))[0]
 
     def labels(self, block: Block) -> Array:
-        return self.best(block)[1]
+        return (block.device.score(self.factors) if block.device else self.best(block))[1]
 
     def responsibilities(self, block: Block) -> Array:
-        result = np.empty((len(block.values), len(self.factors)))
+        if block.device:
+            return block.device.score(self.factors, responsibilities=True)
+        result = np.empty((block.n_rows, len(self.factors)))
         self.best(block, result)
         return result
 
@@ -61,6 +65,8 @@ class Density:
         return mass, log_likelihood, doubt
 
     def _block_totals(self, block: Block) -> Summary:
+        if block.device:
+            return block.device.totals(self.factors)
         weights = counted_weights(block)
         log_density, _, probability = self.best(block)
         return weights.sum(), (weights * log_density).sum(), -(weights * np.log(probability)).sum()

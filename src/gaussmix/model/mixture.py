@@ -135,8 +135,15 @@ class Mixture:
             self._covariances if self._covariances.ndim == 3 else self.variances[:, :, None] * np.eye(self.n_features)
         )
 
-    def _rows(self, X: Any, sample_weight: Any = None, n_jobs: int | None = None, owner: str = "Mixture") -> Rows:
-        rows = as_rows(X, sample_weight, n_jobs, (self._names, self.n_features))
+    def _rows(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+        owner: str = "Mixture",
+    ) -> Rows:
+        rows = as_rows(X, sample_weight, n_jobs, (self._names, self.n_features), device)
         check_columns(rows, self.n_features, self._names, owner)
         return rows
 

@@ -24,7 +24,7 @@ class Resampler:
         self._kept: dict[tuple[int, int], Array] | None = {} if keep else None
 
     def __call__(self, block: Block) -> Array:
-        key = block.start, len(block.values)
+        key = block.start, block.n_rows
         if self._kept is not None and key in self._kept:
             return self._kept[key]
         draws = -np.log1p(-np.random.Generator(np.random.PCG64(self.seed).advance(key[0])).random(key[1]))

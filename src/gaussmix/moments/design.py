@@ -97,6 +97,12 @@ def design(
     families = [Family(name, d) for name in names]
     _check_size(families[0], most or 1)
     pilot = _draw_pilot(rows, pilot_size(most), rng)
+    if covariance_type == "full" and pilot.n < least * (d + 1):
+        raise ValueError(
+            f"{least} full covariances in {d} columns need {least * (d + 1)} rows, but there are {pilot.n}. Use "
+            "'diag' or 'spherical'."
+        )
+    families = families[:1] + [family for family in families[1:] if not family.full or pilot.n >= 2 * least * (d + 1)]
     fits = {
         family: robust_fit(pilot, family, least, most, rng) for family in families if _is_feasible(family, most or 1)
     }

@@ -72,7 +72,9 @@ def make_sketch(rows: Rows, options: MomentOptions, rng: np.random.Generator) ->
     return sketch.update(rows)
 
 
-def fit_sketch(sketch: Sketch, options: MomentOptions, rng: np.random.Generator) -> MomentResult:
+def fit_sketch(
+    sketch: Sketch, options: MomentOptions, rng: np.random.Generator, expected_outliers: float | None = None
+) -> MomentResult:
     if not isinstance(sketch, Sketch):
         raise TypeError(f"Expected a Sketch, but got {type(sketch).__name__}.")
     if not sketch.n_samples:
@@ -138,7 +140,17 @@ def fit_sketch(sketch: Sketch, options: MomentOptions, rng: np.random.Generator)
                 f"The fit is degenerate: component {blobs.weights.argmin()} has no rows. Use fewer components."
             )
         )
-    if outliers > (0.3 if sketch._guide is None else sketch._guide.junk) + 0.03 + 2 / solver.n**0.5:
+    if solver.misfit:
+        cure = "a freer covariance type (auto chooses one), more components" if kind != "full" else "more components"
+        warnings.append(
+            CoverageWarning(
+                f"{len(blobs)} {kind} components do not describe this data, so the fit is rough and sets no outliers "
+                f"aside. Use {cure}, or EM."
+            )
+        )
+    if expected_outliers is None:
+        expected_outliers = 0.3 if sketch._guide is None else min(sketch._guide.junk, 0.3)
+    if outliers > expected_outliers + 0.03 + 2 / solver.n**0.5:
         warnings.append(
             CoverageWarning(
                 f"The fit leaves {outliers:.0%} of the rows out as outliers. If they are not junk, use more "

@@ -34,15 +34,34 @@ def _bounded(blobs: Blobs, spheres: Spheres) -> Blobs:
 
 
 def gauss_newton(
-    spheres: Spheres, observed: Array, weighting: Weighting, blobs: Blobs, most_steps: int, tolerance: float
+    spheres: Spheres,
+    observed: Array,
+    weighting: Weighting,
+    blobs: Blobs,
+    most_steps: int,
+    tolerance: float,
+    anchor_rows: Array | None = None,
 ) -> Descent:
-    """Descend until a step gains less than `tolerance`."""
-    blobs = _bounded(blobs, spheres)
-    errors = weighting(observed - blobs.moments(spheres))
-    losses, damping = [float(errors @ errors)], 1e-4
+    """Descend until a step gains less than `tolerance`.
+
+    `anchor_rows` holds each component near its start, as firmly as that many rows from it would.
+    """
+    blobs = anchor = _bounded(blobs, spheres)
+
+    def measure(blobs: Blobs) -> tuple[Array, float]:
+        errors = weighting(observed - blobs.moments(spheres))
+        return errors, float(
+            errors @ errors + (0 if anchor_rows is None else anchor_rows @ blobs.pull_toward(anchor)[0])
+        )
+
+    errors, loss = measure(blobs)
+    losses, damping = [loss], 1e-4
     for _ in range(most_steps):
         jacobian = weighting(blobs.jacobian(spheres))
         curvature, slope = jacobian @ jacobian.T, jacobian @ errors
+        if anchor_rows is not None:
+            pull, firmness = (np.append(anchor_rows[:, None] * part, 0) for part in blobs.pull_toward(anchor)[1:])
+            curvature, slope = curvature + np.diag(firmness), slope + pull
         if blobs.background == 0 and slope[-1] <= 0:
             curvature[-1, :-1] = curvature[:-1, -1] = slope[-1] = 0
         # Steps are relative, so one scale of damping suits them all, and keeps light components in place.
@@ -50,8 +69,8 @@ def gauss_newton(
         for _ in range(12):
             step = np.linalg.solve(curvature + np.diag(damping * scale), slope)
             trial = _bounded(blobs.moved(step / max(1, np.abs(step[:-1]).max())), spheres)
-            trial_errors = weighting(observed - trial.moments(spheres))
-            if (loss := float(trial_errors @ trial_errors)) < losses[-1]:
+            trial_errors, loss = measure(trial)
+            if loss < losses[-1]:
                 break
             if step @ slope < 1e-3 * tolerance:
                 return Descent(blobs, losses, True)

@@ -12,11 +12,12 @@ from gaussmix.kernels.packed import diagonals
 from gaussmix.model.density import Density
 from gaussmix.model.families import Family
 from gaussmix.rows.array import ArrayRows
-from gaussmix.rows.base import Array, read_only
+from gaussmix.rows.base import Array, Block, read_only
 
 _BUDGET = 1e8  # for the search, in nanoseconds by its cost model
 _SPARE = 4  # extra components, for junk to take instead of a real group's
 _FIRST_GUESS = 12
+_MOST_JUNK = 0.5
 
 
 def weighted_pilot(values: Array, weights: Array, n_jobs: int | None = None) -> Pilot:
@@ -86,6 +87,26 @@ class _Background:
             best, kept = (trial, kept) if trial.bic < best.bic else (best, kept + 1)
         return self._without_specks(best)
 
+    def without_halos(self, rough: Rough, least: int, rng: np.random.Generator) -> Rough:
+        """Junk need not be uniform. Take light, very wide components for junk too, if enough groups remain."""
+        params, pilot = rough.params, self.pilot
+        sizes = 0.5 * np.log(diagonals(params, pilot.d)).mean(axis=1)
+        order = np.argsort(sizes)
+        wide = sizes > sizes[order[np.searchsorted(np.cumsum(params[order, 0]), 0.5)]] + math.log(4)
+        junk = rough.junk + (1 - rough.junk) * params[wide, 0].sum()
+        if not wide.any() or junk > 0.35 or (~wide).sum() < least:
+            return rough
+        groups = Block(read_only(params[~wide, 1 : 1 + pilot.d]), None, 0, False)
+        under_groups = np.average(Density(params[wide], pilot.d).logpdf(groups), weights=params[~wide, 0]) - math.log(
+            junk
+        )
+        before, self.log_flat = self.log_flat, max(self.log_flat, under_groups)
+        trial = self.refit(params[~wide], junk, 3)
+        if least == 1 or count_groups(self.real_rows(trial), self.family, least, rng) >= least:
+            return trial
+        self.log_flat = before
+        return rough
+
     def real_rows(self, rough: Rough) -> Pilot:
         return weighted_pilot(self.pilot.values, rough.weights, self.pilot.rows.n_jobs)
 
@@ -96,6 +117,10 @@ def robust_fit(pilot: Pilot, family: Family, least: int, most: int | None, rng: 
     room = max(pilot.n // (2 * pilot.d + 6 if family.full else 8), least)
     while True:
         rough = background.prune(quick_search(pilot, family, min(guess + _SPARE, room), rng).params, least)
+        if rough.junk > _MOST_JUNK:  # The family does not suit the data, and a flat box only suits it less badly.
+            background.log_flat -= 100
+            rough = background.refit(quick_search(pilot, family, min(guess, room), rng).params, 1e-9, 1)
+        rough = background.without_halos(rough, least, rng)
         top = min(len(rough.params) + 1, most or pilot.n)
         needed = least if least >= top else max(least, count_groups(background.real_rows(rough), family, top, rng))
         if most is not None or needed < guess or guess + _SPARE >= room:

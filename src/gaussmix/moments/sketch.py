@@ -21,6 +21,8 @@ FORMAT_VERSION = 1
 
 
 def block_sums(centres: Array, rates: Array, block: Block) -> Summary:
+    if block.device:
+        return block.device.kernel_sums(centres, rates)
     values, weights = block.values, counted_weights(block)
     if block.has_gaps:
         refuse_gaps(values[weights > 0])

@@ -36,6 +36,7 @@ class Solver:
         self.family = Family(kind, self.centers.shape[1])
         self.most = int(len(self.observed) // (self.family.n_parameters(1) + 1))
         self.blur = 0.0 if self.guide else 3 / self.n  # A centre may be a row, which then adds to its own moment.
+        self.misfit = False
         self.weighting = Weighting(np.ones(len(self.observed)))
 
     def _samples(self) -> list[Pilot]:
@@ -207,6 +208,27 @@ class Solver:
         """What BIC charges for a component."""
         return blobs.each * math.log(max(self.n, 3))
 
+    def is_misfit(self, descent: Descent) -> bool:
+        """Whether the errors are far beyond both noise and any small departure from the model."""
+        junk, excess = self.guide.junk if self.guide else 0.0, descent.loss - 3 * self.weighting.freedom
+        return excess > 0.1 * self.n and (excess > self.n or abs(1 - descent.blobs.weights.sum() - junk) > 0.1)
+
+    def _anchored(self, start: Blobs, most_steps: int) -> Descent:
+        """Few rows, or groups that are not quite Gaussian, leave thin directions free to collapse.
+
+        So hold on to the guide, more firmly the worse the moments can be matched.
+        """
+        misfit = max(self.reweigh(start).loss / self.weighting.freedom, 1)
+        rows = np.maximum(2 * (start.means.shape[1] + 2), 0.1 * start.weights * min(self.n, 4000)) * misfit
+        return gauss_newton(self.spheres, self.observed, self.weighting, start, most_steps, _TOLERANCE, rows)
+
+    def _coarse(self, start: Blobs, most_steps: int) -> Descent:
+        """When the model cannot match the moments, free weights and fine weighting only help it to go astray."""
+        self.misfit = True
+        start = replace(start, weights=start.weights / start.weights.sum(), background=None, whole=True)
+        self.weighting = Weighting(np.sqrt((self.observed + self.observed.mean()) / self.n))
+        return self.descend(start, most_steps, _TOLERANCE)
+
     def solve(self, counts: list[int] | None, most_steps: int) -> Descent:
         starts = self.starts(counts)
         current = Descent(starts[0], [np.inf], False)
@@ -215,11 +237,21 @@ class Solver:
             current = min(map(self.descend, starts), key=lambda descent: descent.loss)
         if counts is not None:
             current = self.resized(current, min(counts, key=lambda k: abs(k - len(current.blobs))))
-        current, seen = self.reweigh(current.blobs), Counter[int]()
+        start, current, seen = current.blobs, self.reweigh(current.blobs), Counter[int]()
+        if self.guide and self.is_misfit(current):
+            return self._coarse(start, most_steps)
+        unmoved = current
         while seen[len(current.blobs)] < _MOST_VISITS and (better := self._improved(current, counts)):
             seen[len(current.blobs)] += 1
             current = better
         final = self.descend(current.blobs, most_steps, _TOLERANCE)
+        # With few rows for each parameter, a move's gain in χ² is no match for the guide's own evidence.
+        is_trusted = current is not unmoved and (
+            len(final.blobs) != len(start) or self.n > 30 * len(start) * start.each
+        )
+        has_strayed = not is_trusted and final.blobs.pull_toward(start)[0].max() > 1
+        if self.guide and (has_strayed or final.loss > 2 * self.weighting.freedom):
+            return self._anchored(start, most_steps)
         clean = replace(
             final.blobs, weights=final.blobs.weights / final.blobs.weights.sum(), background=None, whole=True
         )

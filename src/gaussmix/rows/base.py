@@ -22,6 +22,11 @@ class Block(NamedTuple):
     weights: Array | None
     start: int  # the number of its first row
     has_gaps: bool
+    device: Any = None  # A block on the GPU has the passes here; see `gpu.block`.
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
 
 
 def add(a: Summary | None, b: Summary) -> Summary:
@@ -121,6 +126,7 @@ class Rows(ABC):
     n_jobs: int | None = None
     weighted = False
     in_memory = False
+    rounding = 0.0  # the error in a pass's log-likelihood, per row, where it is more than float64's
     has_gaps: bool | None = None  # known once the survey has checked every row
 
     @abstractmethod
@@ -149,7 +155,8 @@ class Rows(ABC):
             raise ValueError(f"{cause}, so there is nothing to fit.")
         if not survey.observed.all():
             raise ValueError(
-                f"Nothing is observed in {column_label(self.names, int(survey.observed.argmin()))}. Leave it out."
+                f"Nothing is observed in {column_label(self.names, int(survey.observed.argmin()))}. Leave it out "
+                "(--exclude)."
             )
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, bool]:
@@ -194,6 +201,6 @@ class LocalRows(Rows):
 
     def fill(self, result: Array, function: Callable[[Block], Array], cost: float) -> None:
         def write(block: Block) -> None:
-            result[block.start : block.start + len(block.values)] = function(block)
+            result[block.start : block.start + block.n_rows] = function(block)
 
         self.visit(write, lambda _: None, cost)

@@ -27,7 +27,7 @@ from gaussmix.tables.sql import Database, blaming, file_literal, identifier, lit
 _PEEK = 1000  # lines
 _NUMERIC_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _ROW_NUMBER_NAMES = re.compile(
-    r"|unnamed: \d+|__index_level_\d+__|\.\.\.1|#|id|index|row|row ?names?|no\.?", re.IGNORECASE
+    r"|unnamed: \d+|__index_level_\d+__|\.\.\.1|#|(.*[_ .])?id|index|row|row ?names?|no\.?", re.IGNORECASE
 )
 _NOTHING = "chr(1)"  # a delimiter or a null marker that no table holds
 
@@ -71,14 +71,16 @@ class Table(ABC):
     def numbers(self, columns: list[int]) -> str:
         return f"SELECT {', '.join(f'{self.number(j)} AS n{i}' for i, j in enumerate(columns))} FROM {self.relation()}"
 
+    def loosen(self) -> bool:
+        """Switch to a more forgiving reading, if there is one left to try."""
+        return False
+
     def _record(self, row: int) -> Any:
         return self.database.connection.execute(f"SELECT * FROM {self.relation()} LIMIT 1 OFFSET {row}").fetchone()
 
-    def complaint(self, row: int, j: int) -> str:
+    def complaint(self, row: int, j: int, wanted: str) -> str:
         """What is wrong with a cell that came out as infinity."""
-        return (
-            f"{self.label}, row {row + 1}, column {self.names[j]!r}: {self._record(row)[j]!r} is not a finite number."
-        )
+        return f"{self.label}, row {row + 1}, column {self.names[j]!r}: {self._record(row)[j]!r} is not {wanted}."
 
 
 class NpyTable(Table):
@@ -96,7 +98,7 @@ class NpyTable(Table):
     def relation(self) -> str:
         name, dtype = (
             f"array{id(self)}",
-            self.values.dtype if self.values.dtype.isnative and self.values.itemsize > 2 else float,
+            self.values.dtype if self.values.dtype.isnative and 2 < self.values.itemsize <= 8 else float,
         )
         columns = {f"c{j}": column.astype(dtype, copy=False) for j, column in enumerate(self.values.T)}
         self.database.connection.register(name, columns)
@@ -122,7 +124,7 @@ class ParquetTable(Table):
 class TextTable(Table):
     def __init__(self, path: Path, label: str, database: Database, options: TextOptions, compression: str) -> None:
         super().__init__(path, label, database)
-        self.options = options
+        self.options, self._lenient = options, False
         self._file = (
             f"{file_literal(path)}, compression = '{compression}', encoding = {literal(options.encoding)}, "
             "header = false, auto_detect = false, hive_partitioning = false"
@@ -139,7 +141,7 @@ class TextTable(Table):
         for j, (name, numeric) in enumerate(zip(self.names, numeric_columns(layout.body, missing), strict=True)):
             cells = [row[j] for row in layout.body if row[j].lower() not in missing]
             if not cells and (not self.named or not self.headings[j]):
-                self.left_out[name] = "empty"
+                self.left_out[name] = "empty" if len(layout.body) < _PEEK / 2 else "empty at the top"
             elif cells and not numeric:
                 self.left_out[name] = f"text, such as {next(cell for cell in cells if not is_number(cell))[:30]!r}"
             elif all(map(str.isdecimal, cells)) and (
@@ -150,6 +152,12 @@ class TextTable(Table):
                 self._check_row_numbers(j, cells)
                 numbers += cells[:: max(1, len(self.names) // 20)]
         self.decimal = options.decimal or choose_decimal(numbers, layout.delimiter, label)
+        # 1,234 among 1.5 and 2.5 is a stray cell, unless the file clearly groups its thousands.
+        self._grouped = bool(
+            options.decimal
+            or layout.delimiter + self.decimal == ",."
+            or any("," in cell and "." in cell for cell in numbers)
+        )
 
     def _lines(self, skip: int) -> str:
         return (
@@ -159,19 +167,35 @@ class TextTable(Table):
 
     def relation(self) -> str:
         """A cell that a short row lacks is NULL. One more column catches what a long row has too much."""
-        layout, width = self.layout, len(self.names) + 1
+        layout, width = self.layout, len(self.names)
+        cells = ", ".join(f"c{j}" for j in range(width))
         if layout.delimiter == WHITESPACE:
-            cells = ", ".join(f"""trim(words[{j + 1}], '"') AS c{j}""" for j in range(width))
+            cells = ", ".join(f"""trim(words[{j + 1}], '"') AS c{j}""" for j in range(width + 1))
             words = f"SELECT regexp_extract_all(line, {literal(WORD)}) AS words FROM {self._lines(layout.first_record)}"
             return f"(SELECT {cells} FROM ({words}) WHERE len(words) > 0)"
-        columns = ", ".join(f"'c{j}': 'VARCHAR'" for j in range(width))
-        # DuckDB cannot pad short rows in parallel if a quoted cell holds a line break.
-        parallel = self.path.stat().st_size > 2**24 and not any("\n" in cell for row in layout.body for cell in row)
+        spare = [f"c{width + j}" for j in range(8 * self._lenient)]
+        columns = ", ".join(f"'c{j}': 'VARCHAR'" for j in range(width + len(spare)))
+        leniency = ", null_padding = true, strict_mode = false, parallel = false" * self._lenient
         return (
-            f"read_csv({self._file}, skip = {layout.first_record}, columns = {{{columns}}}, "
-            f"""delim = {literal(layout.delimiter)}, quote = '"', escape = '"', nullstr = {_NOTHING}, """
-            f"null_padding = true, parallel = {parallel})"
+            f"(SELECT {cells}, concat({', '.join(spare) or 'NULL'}) AS c{width} FROM read_csv({self._file}, "
+            f"skip = {layout.first_record}, columns = {{{columns}}}, delim = {literal(layout.delimiter)}, "
+            f"""quote = '"', escape = '"', nullstr = {_NOTHING}{leniency}))"""
         )
+
+    def loosen(self) -> bool:
+        """Allow rows of any length and mixed line endings, after a strict reading failed."""
+        if self._lenient:
+            return False
+        # A lenient reading would take everything after an unclosed quote for one cell, and drop it.
+        lines = f"SELECT row_number() OVER () AS place, line FROM {self._lines(0)}"
+        odd = """(length(line) - length(replace(line, '"', ''))) % 2 = 1"""
+        opens = f"""starts_with(line, '"') OR contains(line, {literal(self.layout.delimiter + '"')})"""
+        query = f"SELECT arg_max(place, place), arg_max({opens}, place), count(*) FROM ({lines}) WHERE {odd}"
+        place, is_open, count = self.database.connection.execute(query).fetchall()[0]
+        if count % 2 and is_open:
+            raise ValueError(f"{self.label}, line {place}: a quote opens and never closes. Close it or delete it.")
+        self._lenient = True
+        return True
 
     def number(self, j: int) -> str:
         plain = f"trim(translate(c{j}, '−\u00a0\u202f\t', '-   '))"
@@ -179,7 +203,7 @@ class TextTable(Table):
         careful = (
             f"CASE WHEN c{j} IS NULL OR lower({plain}) IN ({', '.join(map(literal, self.options.missing_words))}) "
             "THEN 'nan' "
-            f"WHEN regexp_full_match({plain}, {literal(number_pattern(mark))}) "
+            f"WHEN regexp_full_match({plain}, {literal(number_pattern(mark, self._grouped))}) "
             f"THEN replace(regexp_replace({plain}, '{grouping}', '', 'g'), ',', '.') ELSE 'inf' END::DOUBLE"
         )
         if any(map(is_number, self.options.missing)):
@@ -189,7 +213,7 @@ class TextTable(Table):
 
     def numbers(self, columns: list[int]) -> str:
         last = len(self.names) - 1
-        needed = max(j for j in range(last + 1) if self.left_out.get(self.names[j]) != "empty")
+        needed = max(columns)
         ragged = f"(c{needed} IS NULL AND trim(concat(c0, c{min(1, last)}), ' \t') <> '') OR trim(c{last + 1}) <> ''"
         first = f"CASE WHEN {ragged} THEN 'inf'::DOUBLE ELSE {self.number(columns[0])} END"
         cells = [first, *map(self.number, columns[1:])]
@@ -204,7 +228,7 @@ class TextTable(Table):
         found = self.database.connection.execute(query, [re.split(r'["\r\n]', text)[0]]).fetchone()
         return start + (found[0] if found else row + 1)
 
-    def complaint(self, row: int, j: int) -> str:
+    def complaint(self, row: int, j: int, wanted: str) -> str:
         record, width = self._record(row), len(self.names)
         cells = list(itertools.takewhile(lambda cell: cell is not None, record))
         if len(cells) < width or (record[width] or "").strip():
@@ -216,7 +240,7 @@ class TextTable(Table):
         return (
             f"{self.label}, line {self._line_number(row, record[j])}, column {self.names[j]!r}: "
             f"{record[j].strip()[:60]!r} "
-            "is not a finite number. Fix the cell, pass --missing to read that text as missing, or --exclude the "
+            f"is not {wanted}. Fix the cell, pass --missing to read that text as missing, or --exclude the "
             "column."
         )
 

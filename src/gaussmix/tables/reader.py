@@ -6,16 +6,17 @@ import difflib
 import glob
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 
 from gaussmix.rows.array import ArrayRows, block_length
 from gaussmix.rows.base import Array, Block, LocalRows, cut_blocks
 from gaussmix.rows.threads import for_each, thread_count
-from gaussmix.tables.formats import NpyTable, ParquetTable, Table, open_table
+from gaussmix.tables.formats import NpyTable, ParquetTable, Table, TextTable, open_table
 from gaussmix.tables.layout import TextOptions
 from gaussmix.tables.sql import Database, blaming, file_literal, literal
 
@@ -49,17 +50,42 @@ class _Piece:
     columns: list[int]
     first_row: int
     query: str = ""  # for a piece of a Parquet file
+    weighted: bool = False  # whether the last column holds weights
 
     def values(self) -> Array:
         with blaming(self.table.label):
             values = np.stack(self.read(), axis=1, dtype=np.float64)
             if np.isinf(values).any():
                 row, column = np.argwhere(np.isinf(values))[0].tolist()
-                raise ValueError(self.table.complaint(self.first_row + row, self.columns[column]))
+                raise ValueError(self.table.complaint(self.first_row + row, self.columns[column], "a finite number"))
+            weights = split_weights(values, self.weighted)[1]
+            if weights is not None and (bad := ~(weights >= 0)).any():
+                raise ValueError(self.table.complaint(self.first_row + int(bad.argmax()), self.columns[-1], "a weight"))
         return values
 
 
+def _refuse_totals(piece: _Piece) -> None:
+    values = piece.values()
+    values = values[~np.isnan(values).all(axis=1)]
+    if (
+        isinstance(piece.table, TextTable)
+        and len(values) > 5
+        and np.allclose(values[-1], np.nansum(values[:-1], axis=0), rtol=1e-3, atol=0)
+        and (np.abs(values[-1]) > np.nanmax(np.abs(values[:-1]))).any()
+    ):
+        raise ValueError(f"The last row of {piece.table.label} holds the totals of the others. Delete it.")
+
+
 def _pieces(table: Table, columns: list[int]) -> list[_Piece]:
+    try:
+        return _cut(table, columns)
+    except duckdb.InvalidInputException:
+        if not table.loosen():
+            raise
+        return _cut(table, columns)
+
+
+def _cut(table: Table, columns: list[int]) -> list[_Piece]:
     connection, length = table.database.connection, max(_PIECE_VALUES // len(columns), 256)
     if isinstance(table, NpyTable):
         array = table.values
@@ -237,6 +263,10 @@ class Files:
                     pieces += _pieces(
                         table, self.features[i] + ([] if weights is None else [_position(table, weights)])
                     )
+        pieces = [replace(piece, weighted=weights is not None) for piece in pieces]
+        if only is None and not self.is_large:
+            for piece in pieces:
+                _refuse_totals(piece)
         if not any(piece.n_rows for piece in pieces):
             raise ValueError(f"{self.tables[only or 0].label} has no rows.")
         return pieces

@@ -59,6 +59,6 @@ def blaming(label: str, verb: str = "read") -> Iterator[None]:
         lines = [line.strip() for line in str(error).split("Possible ")[0].split("\nLINE ")[0].splitlines()]
         cause = " ".join(line for line in lines if line and not line.startswith("Original Line"))
         cause = cause.removeprefix("Invalid Input Error: ")[:300]
-        if "unicode" in cause or "encoded" in cause:
-            cause += " Save it as UTF-8, or pass --encoding latin-1 or --encoding utf-16."
+        if "unicode" in cause or "encod" in cause:
+            cause = "its encoding differs. Save it as UTF-8 or, if it is latin-1 or utf-16, say so with --encoding."
         raise ValueError(f"Cannot {verb} {label}: {cause}") from None

@@ -1,5 +1,7 @@
 """Writing rows as CSV or Parquet."""
 
+import csv
+import io
 import shutil
 import sys
 from collections.abc import Mapping
@@ -42,18 +44,27 @@ def joined_query(table: Table, features: list[int], added: str, typed: bool) -> 
             # A decimal comma cannot stay in a file that commas delimit.
             convert = j in features and (typed or table.decimal == ",")
             cell = f"nullif({table.number(j)}, 'nan'::DOUBLE)" if convert else f"nullif({cell}, '')"
-        if table.headings[j] or table.left_out.get(name) != "empty":
-            cells.append(f"{cell} AS {identifier(name)}")
+        cells.append(f"{cell} AS {identifier(name)}")
     return (
         f"SELECT {', '.join(cells)}, added.* FROM (SELECT * FROM {table.relation()}) POSITIONAL JOIN ({added}) AS added"
     )
 
 
-def write_query(database: Database, query: str, path: Path | None) -> None:
-    """To `path` in the format that its ending names, or as CSV to standard output."""
+def write_query(database: Database, query: str, path: Path | None, headings: list[str] | None) -> None:
+    """To `path` in the format that its ending names, or as CSV to standard output.
+
+    SQL cannot hold empty or repeated names, so a CSV file's `headings` are written as they are given.
+    """
     endings = [suffix.lower() for suffix in path.suffixes] if path else []
     delimiter = "\t" if ".tsv" in endings[-2:] else ","
-    settings = "FORMAT parquet" if is_parquet(path) else f"FORMAT csv, HEADER, DELIMITER '{delimiter}'"
+    header = io.StringIO()
+    csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(headings or [])
+    top = (
+        "HEADER"
+        if headings is None
+        else f"HEADER false, PREFIX {literal(header.getvalue())}, SUFFIX {literal(chr(10))}"
+    )
+    settings = "FORMAT parquet" if is_parquet(path) else f"FORMAT csv, DELIMITER '{delimiter}', {top}"
     target = path or database.new_file(".csv")
     with blaming("the output", "write"):
         database.connection.execute(f"COPY ({query}) TO {literal(str(target))} ({settings}, USE_TMP_FILE false)")

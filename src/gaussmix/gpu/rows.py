@@ -1,0 +1,166 @@
+"""Rows on the device: a caller's tensor as it is, or host rows, moved once if they fit and streamed if not."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from triton import knobs
+
+from gaussmix.gpu.block import DeviceBlock
+from gaussmix.rows.base import Array, Block, LocalRows, Survey, make_block
+
+BLOCK_VALUES = 2**27
+_NO_GAPS = "The data has missing values (NaN), which the GPU path does not cover. Fit it on the CPU, with device='cpu'."
+
+
+def find_device(name: str) -> torch.device:
+    if knobs.runtime.interpret:  # Triton's interpreter runs the kernels on the host, for testing.
+        return torch.device("cpu")
+    if not torch.cuda.is_available() or (torch.device(name).index or 0) >= torch.cuda.device_count():
+        raise ValueError(
+            f"PyTorch {torch.__version__} finds no CUDA device {name!r}. Check the driver with nvidia-smi and that "
+            "this is a CUDA build of PyTorch, or use the CPU."
+        )
+    return torch.device(name)
+
+
+def free_bytes(device: torch.device) -> float:
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else np.inf
+
+
+class DeviceRows(LocalRows):
+    @abstractmethod
+    def each_block(self, use: Callable[[DeviceBlock], object]) -> None: ...
+
+    @property
+    def rounding(self) -> float:  # type: ignore[override]
+        return 2e-7 * (10 + self.n_columns) if self.dtype is np.float32 else 0.0
+
+    def visit(self, function: Callable[[Any], Any], deliver: Callable[[Any], object], cost: float) -> None:
+        self.each_block(lambda block: deliver(function(block)))
+
+
+class TensorRows(DeviceRows):
+    """A CUDA tensor or a CuPy array. Contiguous float32 or float64 data is never copied."""
+
+    has_gaps = False
+
+    def __init__(self, X: Any, weights: Any = None) -> None:
+        self.library = sys.modules[type(X).__module__.partition(".")[0]]
+        tensor = X.detach() if isinstance(X, torch.Tensor) else torch.from_dlpack(X)
+        if tensor.ndim not in (1, 2) or not tensor.numel() or tensor.is_complex():
+            raise ValueError(
+                f"Expected rows of real numbers, but the tensor is {tensor.dtype} with shape {tuple(tensor.shape)}."
+            )
+        self.tensor = tensor.reshape(len(tensor), -1)
+        self.n_rows, self.n_columns = self.tensor.shape
+        self.dtype = np.float32 if tensor.is_floating_point() and tensor.element_size() <= 4 else np.float64
+        self.weights = None if weights is None else torch.as_tensor(weights, device=tensor.device).detach()
+        self.weighted, self._checked = weights is not None, False
+        if self.weights is not None and self.weights.shape != (self.n_rows,):
+            raise ValueError(
+                f"sample_weight has shape {tuple(self.weights.shape)}, but the data has {self.n_rows} rows."
+            )
+
+    def each_block(self, use: Callable[[DeviceBlock], object]) -> None:
+        length, dtype = max(BLOCK_VALUES // self.n_columns, 1), getattr(torch, self.dtype.__name__)
+        for start in range(0, self.n_rows, length):
+            values, weights = (
+                None if whole is None else whole[start : start + length].to(dtype).contiguous()
+                for whole in (self.tensor, self.weights)
+            )
+            assert values is not None
+            block = DeviceBlock(values, weights, start)
+            if not self._checked:
+                is_sound = values.isfinite().all() and (weights is None or (weights.isfinite() & (weights >= 0)).all())
+                if (
+                    not is_sound and make_block(block.values, block.weights, start, None).has_gaps
+                ):  # It names other faults.
+                    raise ValueError(_NO_GAPS.replace("with device='cpu'", "from X.cpu()"))
+            use(block)
+        self._checked = True
+
+    @functools.cached_property
+    def survey(self) -> Survey:
+        counts: list[tuple[int, float, int]] = []
+
+        def count(block: DeviceBlock) -> None:
+            weights = block.frequencies
+            mass = block.n_rows if weights is None else float(weights.sum(dtype=torch.float64))
+            counts.append((block.start, mass, block.n_rows if weights is None else int(weights.count_nonzero())))
+
+        self.each_block(count)
+        masses, n_used = [(start, mass) for start, mass, _ in counts], sum(used for _, _, used in counts)
+        return Survey(float(sum(mass for _, mass in masses)), n_used, 0, 0, np.full(self.n_columns, n_used), masses)
+
+    def take(self, indices: Array) -> Array:
+        return self.tensor[torch.as_tensor(indices, device=self.tensor.device)].double().cpu().numpy()
+
+    def map(self, function: Callable[[Any], Any], cost: float, shape: tuple[int, ...], dtype: Any) -> Any:
+        """The result stays on the device, as the caller's kind of array."""
+        result = torch.empty(
+            (self.n_rows, *shape), dtype=getattr(torch, np.dtype(dtype).name), device=self.tensor.device
+        )
+        self.each_block(
+            lambda block: result[block.start : block.start + block.n_rows].copy_(torch.as_tensor(function(block)))
+        )
+        return result if self.library is torch else self.library.from_dlpack(result)
+
+
+class MovedRows(DeviceRows):
+    """Host rows whose passes run on the device. Results come back as NumPy arrays."""
+
+    def __init__(self, source: LocalRows, device: torch.device) -> None:
+        self.source, self.target = source, device
+        self.n_rows, self.n_columns, self.names = source.n_rows, source.n_columns, source.names
+        self.dtype, self.n_jobs, self.weighted = source.dtype, source.n_jobs, source.weighted
+        self._kept: list[DeviceBlock] | None = None
+
+    def each_block(self, use: Callable[[DeviceBlock], object]) -> None:
+        if self._kept is not None:
+            for block in self._kept:
+                use(block)
+            return
+        fits = self.n_rows * (self.n_columns + 1) * np.dtype(self.dtype).itemsize < 0.6 * free_bytes(self.target)
+        waiting: list[Block] = []
+        kept = []
+
+        def upload(parts: list[Any]) -> torch.Tensor:
+            return torch.from_numpy(np.concatenate(parts, dtype=self.dtype)).to(self.target)
+
+        def gather(block: Block) -> None:
+            if block.has_gaps:
+                raise ValueError(_NO_GAPS)
+            waiting.append(block)
+            end = block.start + block.n_rows
+            if end == self.n_rows or (end - waiting[0].start) * self.n_columns >= BLOCK_VALUES // 4:
+                weights = upload([part.weights for part in waiting]) if self.weighted else None
+                moved = DeviceBlock(upload([part.values for part in waiting]), weights, waiting[0].start)
+                waiting.clear()
+                use(moved)
+                kept.extend([moved] * fits)
+
+        self.source.visit(lambda block: block, gather, 1.0)
+        self._kept = kept if fits else None
+
+    @functools.cached_property
+    def survey(self) -> Survey:
+        if self.source.survey.n_blank or self.source.survey.n_partial:
+            raise ValueError(_NO_GAPS)
+        self.has_gaps = False
+        return self.source.survey
+
+    def take(self, indices: Array) -> Array:
+        return self.source.take(indices)
+
+    def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, bool]:
+        return self.source.sample(size, rng)
+
+    def fill(self, result: Array, function: Callable[[Any], Any], cost: float) -> None:
+        super().fill(result, lambda block: torch.as_tensor(function(block)).cpu().numpy(), cost)

@@ -1,0 +1,161 @@
+"""The Triton kernels against the CPU's: on a GPU if there is one, and otherwise under Triton's interpreter."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from oracle import start_at
+
+from gaussmix import GaussianMixture, Mixture, MomentMixture, Sketch
+from gaussmix.em.climb import Batch, Rules, Start
+from gaussmix.inputs import as_rows
+from gaussmix.model.families import Family
+
+torch = pytest.importorskip("torch")
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+if DEVICE == "cpu":
+    os.environ["TRITON_INTERPRET"] = "1"
+pytest.importorskip("triton")
+
+from gaussmix.gpu import block, rows  # noqa: E402
+
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore::DeprecationWarning:triton")]
+dtypes = pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-4), (np.float64, 1e-10)])
+SHAPES = [("diag", *shape) for shape in [(1, 1, 1), (1009, 2, 7), (211, 200, 3), (53, 1, 1000)]]
+SHAPES += [
+    ("full", *shape) for shape in [(1, 2, 1), (1009, 3, 5), (307, 7, 2), (101, 13, 3), (67, 200, 2), (53, 2, 67)]
+]
+
+
+def problem(kind, n, d, k, dtype, offset=0.0):
+    near = Mixture.random(k, d, 2, 0, covariance_type=kind)
+    mixture = Mixture(near.weights, near.means + offset, near.covariances)
+    return (
+        mixture,
+        mixture.sample(n, 0)[0].astype(dtype),
+        np.random.default_rng(0).integers(0, 3, n) + (np.arange(n) == 0),
+    )
+
+
+def one_pass(source, mixtures, kind):
+    d = source.n_columns
+    batch = Batch([Start(Family(kind, d), mixture._density.params, 0) for mixture in mixtures], Rules(np.zeros(d + 1)))
+    return batch.read(source, batch.spans)
+
+
+@dtypes
+@pytest.mark.parametrize(("kind", "n", "d", "k"), SHAPES)
+def test_passes_match_the_cpu_at_a_large_offset(kind, n, d, k, dtype, tolerance):
+    mixture, X, weights = problem(kind, n, d, k, dtype, offset=1e5)
+    weights = weights if d % 2 else None
+    on_cpu, on_gpu = (one_pass(as_rows(X, weights, device=device), [mixture], kind) for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(on_gpu[0], on_cpu[0], atol=tolerance * max(n / k, 10) ** 0.5 * 3, rtol=tolerance)
+    np.testing.assert_allclose(on_gpu[1], on_cpu[1], rtol=tolerance, atol=tolerance)
+    tensor = rows.TensorRows(torch.from_numpy(X).to(DEVICE))
+    scores, shares = mixture.logpdf(tensor), mixture.responsibilities(tensor)
+    assert scores.device == shares.device == tensor.tensor.device
+    np.testing.assert_allclose(scores.cpu(), mixture.logpdf(X), rtol=tolerance / 10)
+    np.testing.assert_allclose(shares.cpu(), mixture.responsibilities(X), atol=tolerance)
+
+
+def test_a_batch_of_models_streams_through_a_small_device(monkeypatch):
+    monkeypatch.setattr(rows, "free_bytes", lambda device: 0)
+    monkeypatch.setattr(rows, "BLOCK_VALUES", 1)
+    monkeypatch.setattr(block, "BUFFER_VALUES", 1)
+    monkeypatch.setattr("gaussmix.rows.array._MOST_VALUES", 3 * 1280)
+    mixture, X, weights = problem("full", 3001, 3, 4, np.float64)
+    mixtures, moved = [mixture, Mixture.random(2, 3, 1, 1, covariance_type="full")], as_rows(X, weights, device="cuda")
+    for ours, theirs in zip(
+        one_pass(moved, mixtures, "full"), one_pass(as_rows(X, weights), mixtures, "full"), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-9)
+    assert moved._kept is None
+
+
+@dtypes
+@pytest.mark.parametrize(("n", "d", "count"), [(1, 1, 1), (1009, 3, 37), (53, 200, 5), (101, 2, 1000)])
+def test_the_sketch_matches_the_cpu(n, d, count, dtype, tolerance):
+    mixture, X, weights = problem("diag", n, d, 2, dtype, offset=1e5)
+    on_cpu, on_gpu = (
+        Sketch(mixture.sample(count, 1)[0], d**0.5).update(as_rows(X, weights, device=device))
+        for device in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(on_gpu.moments, on_cpu.moments, rtol=tolerance, atol=1e-12)
+    assert on_gpu.n_samples == on_cpu.n_samples
+
+
+@pytest.mark.parametrize("kind", ["diag", "tied", "full"])
+def test_whole_fits_agree_with_the_cpu(kind):
+    mixture, X, weights = problem(kind, 1500, 2, 3, np.float32, offset=1e3)
+    settings = {**start_at(mixture, kind), "solver": "em", "tol": 1e-3}
+    on_cpu, on_gpu = (
+        GaussianMixture(**settings, device=device).fit(X, sample_weight=weights) for device in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(on_gpu.mixture_.means, on_cpu.mixture_.means, atol=1e-4 * 0.6, rtol=0)
+    assert (on_gpu.predict(X) == on_cpu.predict(X)).mean() > 0.999
+    assert on_gpu.icl(X, weights) == pytest.approx(on_cpu.icl(X, weights), rel=1e-5)
+
+
+def test_default_fits_from_a_tensor_and_the_command_line(cli, faithful_csv, faithful):
+    tensor = torch.tensor(faithful, dtype=torch.float32, device=DEVICE)
+    source = tensor if DEVICE == "cuda" else rows.TensorRows(tensor)
+    model = GaussianMixture(2, random_state=0).fit(source)
+    assert model.converged_ and model.log_likelihood_ == pytest.approx(-1130.264, abs=2e-3)
+    assert model.predict(source).sum().item() == 175 and rows.TensorRows(tensor).tensor.data_ptr() == tensor.data_ptr()
+    on_cpu, on_gpu = (
+        MomentMixture(2, covariance_type="full", random_state=0, device=device).fit(faithful)
+        for device in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(on_gpu.means_, on_cpu.means_, rtol=1e-6)
+    assert "-1130.264" in cli("fit", faithful_csv, "-k", 2, "--covariance", "full", "--device", "cuda")[1]
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "GPU path does not cover"), (np.inf, "infinity, first in row 2")]
+)
+def test_what_is_not_covered_is_said(value, message):
+    X = np.array([[1, 2], [3, 5], [value, 0], [4, 4]])
+    for source in as_rows(X, device="cuda"), rows.TensorRows(torch.tensor(X, device=DEVICE)):
+        with pytest.raises(ValueError, match=message):
+            GaussianMixture().fit(source)
+
+
+@pytest.mark.parametrize(
+    ("setup", "message"), [("sys.modules['triton'] = None", "pip install '.[gpu]'"), ("", "finds no CUDA device")]
+)
+def test_a_missing_extra_or_gpu_gets_the_cure(setup, message, faithful_csv):
+    code = f"import sys; {setup}\nfrom gaussmix.cli.main import run; run(['fit', sys.argv[1], '--device', 'cuda'])"
+    environment = {**os.environ, "TRITON_INTERPRET": "0", "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", code, faithful_csv], capture_output=True, text=True, env=environment, check=False
+    )
+    assert message in done.stderr.splitlines()[-1]
+
+
+COMPILE = """
+import triton
+from triton.backends.compiler import GPUTarget
+from gaussmix.gpu import kernels
+
+for dtype, precision in ("fp32", "tf32x3"), ("fp64", "ieee"):
+    cases = [(kernels.log_densities, {"FULL": full, "ROWS": 256, "GROUP": 8}) for full in (False, True)]
+    cases += [(kernels.log_densities_by_dot, {"ROWS": 128, "COLUMNS": 16, "PRECISION": precision})]
+    cases += [(kernels.normalise, {"ROWS": 1024, "GROUP": 1, "k": 1})]
+    cases += [(kernels.kernel_sums, {"WEIGHTED": True, "ROWS": 64, "GROUP": 32})]
+    for full, rows, columns in (False, 512, 1), (True, 512, 2), (True, 32, 64):
+        shape = {"FULL": full, "ROWS": rows, "COLUMNS": columns, "PRECISION": precision}
+        cases.append((kernels.moments, {**shape, "WEIGHTED": False, "weights": None}))
+    for kernel, constants in cases:
+        types = {p.name: "i32" if kernel.fn.__annotations__[p.name] is int else "*" + dtype for p in kernel.params}
+        source = triton.compiler.ASTSource(kernel, types | dict.fromkeys(constants, "constexpr"), constants)
+        assert triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]
+"""
+
+
+def test_the_kernels_compile_for_an_h100():
+    """The interpreter accepts code that the compiler does not, and compiling needs no GPU."""
+    environment = {**os.environ, "TRITON_INTERPRET": "0"}
+    done = subprocess.run([sys.executable, "-c", COMPILE], capture_output=True, text=True, env=environment, check=False)
+    assert done.returncode == 0, done.stderr
