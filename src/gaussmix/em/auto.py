@@ -136,6 +136,17 @@ class Strategy:
                 self._enlarge_pilot(size)
             self.search.add((family, k) for family in leaders for k in range(1, new_top + 1))
             top = new_top
+        # The families that led with few components need not be the best with many.
+        while (k := len(self.search.ranked()[0].params)) >= FIRST_RANGE:
+            near = [
+                (family, other)
+                for family in self.families
+                for other in (k - 1, k, k + 1)
+                if other <= self.rows.survey.n_used
+            ]
+            if all(model in self.search.cells for model in near):
+                break
+            self.search.add(near)
 
     def _climb(self, starts: list[Start]) -> list[Fit]:
         return climb_soundly(self.rows, self.pilot, starts, self.rules)
@@ -203,7 +214,7 @@ class Strategy:
         moves = Moves(winner, self.search.pilot, self.rng)
         seeds = [((other, k), winner.moments) for other in self.search.relatives[family]]
         if self._is_allowed(k + 1):
-            seeds += [((family, k + 1), moments) for moments in moves.grown(*moves.splits(0), 1)]
+            seeds += [((family, k + 1), moments) for moments in moves.grown(1)]
         if self._is_allowed(k - 1):
             seeds += [((family, k - 1), moments) for moments in moves.shrunk_to(k - 1)]
         starts = [

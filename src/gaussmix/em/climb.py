@@ -240,7 +240,7 @@ def climb(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[Fit]:
     # On few rows the M-step counts as much as the pass, so threads take whole batches instead of blocks.
     costs = [pass_cost(*start.packed.shape) for start in starts]
     small = rows.in_memory and len(starts) > 1 and rows.n_rows * max(costs) < 1e6
-    batches = _batches(starts, min(max(sum(costs) / 5, 2e5 / rows.n_rows), 1e6 / rows.n_rows) if small else np.inf)
+    batches = _batches(starts, min(max(sum(costs) / 3, 3e5 / rows.n_rows), 1e6 / rows.n_rows) if small else np.inf)
     fits: dict[int, Fit] = {}
 
     def run(batch: list[int]) -> dict[int, Fit]:

@@ -97,7 +97,7 @@ def _reseeded(fit: Fit, pilot: Pilot, rng: np.random.Generator) -> Array | None:
     empty = [component for component, kind, _ in fit.flaws if kind == EMPTY]
     if not empty:
         return None
-    halves, gains = Moves(fit, pilot, rng).splits(0)
+    halves, gains = Moves(fit, pilot, rng).first_splits
     moments, donor = fit.moments.copy(), int(gains.argmax())
     moments[[donor, empty[0]]] = halves[donor]
     return moments if gains[donor] > 0 and donor not in empty else None

@@ -112,7 +112,8 @@ class Moves:
             labels = kmeans(self._values, pilot.weights, 2, metrics, self.rng, groups, k, most_steps=5)
         halves = pilot.moments(labels, 2 * k, self.fit.family.full, self._values).reshape(k, 2, -1)
         uncut = (halves[:, :, 0] == 0).any(axis=1)
-        halves[uncut] = self.moments[uncut, None]
+        if uncut.any():
+            halves[uncut] = self.moments[uncut, None]
         halves[:, :, 0] *= self.moments[:, :1] / halves[:, :, 0].sum(axis=1, keepdims=True)
         flat = _steadied(halves.reshape(2 * k, -1), self.typical, d, self.n, 0.5)
         gains = self._costs(flat, np.arange(2 * k).reshape(k, 2))
@@ -139,7 +140,12 @@ class Moves:
             parts.append(merged(self.moments, np.array(joined), self.floor))
         return np.concatenate(parts)
 
-    def grown(self, halves: Array, gains: Array, count: int) -> list[Array]:
+    @functools.cached_property
+    def first_splits(self) -> tuple[Array, Array]:
+        return self.splits(0)
+
+    def grown(self, count: int) -> list[Array]:
+        halves, gains = self.first_splits
         return [self.rebuilt(halves, [c], []) for c in np.argsort(-gains)[:count].tolist()]
 
     def swollen(self, halves: Array, gains: Array) -> Array:

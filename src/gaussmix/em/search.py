@@ -50,7 +50,7 @@ class _Effort:
 
 _ALONE = _Effort(4, 24, 3)
 # In a table the neighbours do part of the work, and only models that might be chosen need the rest.
-_CONTENDER, _IN_A_ROW, _IN_A_GRID = _Effort(3, 6, 2), _Effort(1, 2, 2), _Effort(0, 0, 0)
+_CONTENDER, _IN_A_ROW, _IN_A_GRID = _Effort(2, 4, 2), _Effort(1, 2, 2), _Effort(0, 0, 0)
 
 
 @dataclass
@@ -112,7 +112,7 @@ class Search:
         """Search these models too, from partitions of the rows and from any fits to other rows."""
         new = {model: Cell() for model in models if model not in self.cells}
         for (family, k), cell in self.cells.items():
-            cell.news = (family, k + 1) in new
+            cell.news = (family, k + 1) in new or any(other == k for _, other in new)
         self.cells.update(new)
         self.relatives = _relatives(list(dict.fromkeys(family for family, _ in self.cells)))
         trials = [self._trial((fit.family, len(fit.params)), fit.moments) for fit in seeds]
@@ -167,20 +167,43 @@ class Search:
         hopeful = []
         # Where passes are dear, do not wait on a crawl that the next split and merge may make pointless.
         is_dear = self.pilot.n * max(pass_cost(*start.packed.shape) for _, start, _ in trials) > 1e6
-        fits = climb(self.pilot.rows, [start for _, start, _ in trials], replace(self.rules, haste=0.002 * is_dear))
+        fits = climb(
+            self.pilot.rows,
+            [start for _, start, _ in trials],
+            replace(self.rules, haste=0.002 * (is_dear or self.is_grid)),
+        )
         for (model, start, is_fresh), fit in zip(trials, fits, strict=True):
             self.work += len(fit.trace) * self.pilot.n * pass_cost(*fit.params.shape)
             self.cells[model].fresh += [fit.log_likelihood] * is_fresh
             if len(fit.params) > model[1]:
                 self.cells[model].swollen = fit
-            elif fit.log_likelihood > start.target - sampling_noise(model) * self.nat * (len(self.cells) < 40):
+            elif fit.log_likelihood > start.target - sampling_noise(model) * self.nat * (not self.is_grid):
                 hopeful.append(fit)
-        judge(hopeful, self.pilot.rows, self.pilot, self.rules)
+        hopeful = self._judged(hopeful)
         # Past the budget, small gains are kept but no longer restart the search.
         distinct = _DISTINCT * self.nat * (1 if self.work < max(self.budget, BUDGET) else 12)
         for fit in hopeful:
             model = fit.family, len(fit.params)
             self.cells[model].offer(fit, distinct, sampling_noise(model) * self.nat)
+
+    def _judged(self, fits: list[Fit]) -> list[Fit]:
+        """Judge the fits that matter. In a grid, none does that is behind a sound one of its own model."""
+        waiting, done = sorted(fits, key=lambda fit: fit.log_likelihood), []
+        while waiting:
+            now = list({(fit.family, len(fit.params)): fit for fit in waiting}.values()) if self.is_grid else waiting
+            judge(now, self.pilot.rows, self.pilot, self.rules)
+            merits = {(fit.family, len(fit.params)): fit.merit for fit in now}
+            waiting = [
+                fit
+                for fit in waiting
+                if fit.merit == -np.inf and fit.log_likelihood > merits[fit.family, len(fit.params)]
+            ]
+            done += now
+        return done
+
+    @property
+    def is_grid(self) -> bool:
+        return len(self.relatives) > 4
 
     def ranked(self) -> list[Fit]:
         """Each model's best fit, by the criterion on the pilot."""
@@ -197,7 +220,7 @@ class Search:
         table = self._table()
         values = {model: table.value(fit) for model, fit in table.fits.items()}
         sound = [value for model, value in values.items() if not table.fits[model].flaws]
-        best, rest = min(sound or values.values()), _IN_A_GRID if len(self.relatives) > 4 else _IN_A_ROW
+        best, rest = min(sound or values.values()), _IN_A_GRID if self.is_grid else _IN_A_ROW
         return {model: _CONTENDER if value < best + sampling_noise(model) else rest for model, value in values.items()}
 
     def _has_patience(self, model: Model, effort: _Effort) -> bool:
@@ -216,7 +239,7 @@ class Search:
 
     def _own_moves(self, model: Model, moves: Moves, effort: _Effort) -> list[Trial]:
         cell, k = self.cells[model], model[1]
-        halves, gains = moves.splits(cell.failures)
+        halves, gains = moves.splits(cell.failures) if cell.failures else moves.first_splits
         starts = moves.swapped(halves, gains, effort.swaps, 0.7 + 0.4 * cell.failures)
         in_doubt, trials = bool(starts or cell.near_misses), []
         if effort is _ALONE and self.work < 2 * self.budget and cell.near_misses and k > 3 and not cell.stiffened:
@@ -235,7 +258,7 @@ class Search:
         (family, k), best, eager = model, self.cells[model].fits[0], effort is not _IN_A_GRID
         seeds = []
         if (family, k + 1) in self.cells:
-            seeds += [((family, k + 1), moments) for moments in moves.grown(*moves.splits(0), 1 + eager)]
+            seeds += [((family, k + 1), moments) for moments in moves.grown(1 + eager)]
         if (family, k - 1) in self.cells and k > 2:
             seeds += [((family, k - 1), moments) for moments in moves.shrunk_to(k - 1)]
         for other in self.relatives[family] if k > 1 else ():

@@ -38,21 +38,20 @@ def evidence(rows: Rows) -> float:
 
 def _isolation(means: Array, c: int, covariance: Array, count: float) -> float:
     """The distance from a small component's mean to the nearest other, in standard deviations, net of its noise."""
-    gaps = np.delete(means, c, axis=0) - means[c]
+    gaps = means[np.arange(len(means)) != c] - means[c]
     scaled = gaps / covariance if covariance.ndim == 1 else np.linalg.solve(covariance, gaps.T).T
     return math.sqrt(max((gaps * scaled).sum(axis=1).min(initial=np.inf) - 6 * len(covariance) / count, 0.0))
 
 
-def _is_sliver(params: Array, factors: Array, c: int, d: int, count: float) -> bool:
-    """Whether a small component is much thinner than the others, and carved out of them.
+def _pooled(params: Array, firsts: Array, d: int) -> Array:
+    """The weighted mean covariance of each model, whose components start at `firsts`."""
+    return unpack(np.add.reduceat(params[:, :1] * params, firsts), d)[2]
 
-    Among many rows, a few always lie close to some point or plane.
-    """
-    _, means, covariances = unpack(params, d)
-    inverse = unpack(factors, d)[2][c]
-    pooled = (params[:, 0] @ params)[1 + d :].reshape(covariances.shape[1:])
-    thinness = (inverse**2 @ pooled) if pooled.ndim == 1 else ((inverse @ pooled) * inverse).sum()
-    return thinness > 25 + 3 * d and _isolation(means, c, pooled, count) < 5
+
+def _thinness(factors: Array, pooled: Array, d: int) -> Array:
+    """The sum, over directions, of the pooled variance over the component's own."""
+    inverse = unpack(factors, d)[2]
+    return (inverse**2 * pooled).sum(axis=1) if pooled.ndim == 2 else ((inverse @ pooled) * inverse).sum(axis=(1, 2))
 
 
 def _stands_apart(params: Array, c: int, d: int, spiked: Array) -> bool:
@@ -81,7 +80,10 @@ def _find_flaws(fits: Sequence[Fit], pilot: Pilot, n: float, rules: Rules) -> No
     least[k == 1] = enough[k == 1] = 1.5 + max(varying - 1, 0) * fits[0].family.full
     least[(k > 1) & (n < 3 * k)] = 3  # Too few rows are left over even for a shared variance.
     counts = moments[:, 0] * n
-    suspects = np.flatnonzero((counts < np.maximum(least, enough)) | (flat | on_one_value).any(axis=1))
+    # Among many rows, a few always lie close to some point or plane.
+    pooled, thin = _pooled(params, ends - sizes, d), counts < enough
+    thin[thin] = _thinness(factors[thin], pooled[np.repeat(np.arange(len(fits)), sizes)[thin]], d) > 25 + 3 * d
+    suspects = np.flatnonzero((counts < least) | thin | (flat | on_one_value).any(axis=1))
     for c, m in zip(suspects.tolist(), np.searchsorted(ends, suspects, side="right").tolist(), strict=True):
         fit, own = fits[m], slice(ends[m] - sizes[m], ends[m])
         component, is_small, spiked = c - int(own.start), counts[c] < enough[c], on_one_value[c]
@@ -97,9 +99,10 @@ def _find_flaws(fits: Sequence[Fit], pilot: Pilot, n: float, rules: Rules) -> No
             ]
         if fit.family.full:
             found += [(FLAT, j) for j in np.flatnonzero(flat[c] & ~spiked).tolist()]
-        if is_small and (
-            found or (not spiked.any() and _is_sliver(params[own], factors[own], component, d, counts[c]))
-        ):
+        is_sliver = (
+            thin[c] and not spiked.any() and _isolation(params[own, 1 : 1 + d], component, pooled[m], counts[c]) < 5
+        )
+        if is_sliver or (is_small and found):
             found = [(FEW_ROWS, -1)]
         fit.flaws += [(component, kind, j) for kind, j in found]
 
@@ -110,7 +113,7 @@ def _widen(fit: Fit, pilot: Pilot, n: float) -> Array:
     weights, means, covariances = unpack(params, d)
     variances = diagonals(params, d)
     _, (centre,), (overall,) = unpack(pilot.overall(fit.family.full)[0], d)
-    pooled = (weights @ params)[1 + d :].reshape(covariances.shape[1:])
+    (pooled,) = _pooled(params, np.array([0]), d)
     pooled_variances = weights @ variances
     pooled_variances = np.where(pooled_variances > 100 * pilot.floor[:-1], pooled_variances, pilot.deviations**2)
     if pooled.ndim == 2:  # Correlations from few rows are as spurious as the spike.

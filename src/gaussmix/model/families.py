@@ -27,6 +27,9 @@ class Family:
         if len(self.name) == 1 and self.d > 1:
             raise ValueError(f"Covariance type {self.name!r} is for one column, but the data has {self.d}.")
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # Quicker than the generated one, and the search asks often.
+
     @cached_property
     def code(self) -> str:
         """The mclust code. With one column only the volume is left to constrain."""
