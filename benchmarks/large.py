@@ -1,6 +1,6 @@
 import multiprocessing
 import pickle
-import resource
+import re
 import tempfile
 from pathlib import Path
 
@@ -21,7 +21,8 @@ def alone(function, *arguments):
 
 
 def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    # Not ru_maxrss, which a process inherits from its parent.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
 
 
 def gaps():

@@ -115,7 +115,7 @@ def test_missing_cells_and_grouped_digits(tmp_path):
 )
 @pytest.mark.parametrize("row", [0, 2500])
 def test_a_stray_cell_anywhere_is_an_error_with_its_place(large, bad, message, row, tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_PARSED_AT_ONCE", 0 if large else 10**9)
+    monkeypatch.setattr(reader, "IN_MEMORY_BYTES", 0 if large else 10**9)
     body = BODY * 10
     body[row] = bad
     with pytest.raises(ValueError, match=f"line {row + 5}\\b.*{message}"):

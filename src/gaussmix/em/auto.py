@@ -16,13 +16,12 @@ from gaussmix.em.soundness import climb_soundly, evidence
 from gaussmix.kernels.packed import width, with_layout
 from gaussmix.model.density import Density, pass_cost
 from gaussmix.model.families import Family
-from gaussmix.rows.base import Array, Block, Rows, Summary
+from gaussmix.rows.base import KEPT_VALUES, Array, Block, Rows, Summary
 
 FIRST_RANGE = 9
 _POLISH_ALL = 2e8  # Every model is climbed on all the rows if one pass over them all takes fewer nanoseconds.
 _MOST_STRAYS = 256
 _DEAREST_SEARCH_PASS = 2e7
-_MOST_PILOT_VALUES = 2**20
 
 
 def pilot_size(n_rows: int, families: list[Family], counts: list[int]) -> int:
@@ -103,7 +102,7 @@ class Strategy:
             return 0
         cost = pass_cost(self.counts[0], width(pilot.d, self.families[0].full))
         size = self.rows.n_rows if self.rows.n_rows < 8 * pilot.n else 4 * pilot.n
-        size = int(min(size, _DEAREST_SEARCH_PASS / cost, _MOST_PILOT_VALUES / pilot.d))
+        size = int(min(size, _DEAREST_SEARCH_PASS / cost, KEPT_VALUES / pilot.d))
         return size if size > 1.5 * pilot.n else 0
 
     def run(self) -> Table:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Summary = tuple[Any, ...]  # Its fields add: numbers, arrays, or lists, which join.
 
+KEPT_VALUES = 2**20  # in the largest sample that a search works on
 LARGEST = 1e150  # Beyond this a square overflows.
 
 
@@ -111,6 +112,12 @@ def _pick_by_mass(positions: dict[int, Array], block: Block) -> Summary:
     return ([block.values[chosen]],)
 
 
+def _strata(size: int, n: int, rng: np.random.Generator) -> Array:
+    """One of n positions from each of `size` equal stretches, so that no run of sorted rows is missed."""
+    edges = np.arange(size + 1) * n // max(size, 1)
+    return edges[:-1] + (rng.random(size) * np.diff(edges)).astype(np.intp)
+
+
 def _pick_all(block: Block) -> Summary:
     weights = counted_weights(block)
     return [block.values[weights > 0]], [weights[weights > 0]]
@@ -126,6 +133,7 @@ class Rows(ABC):
     n_jobs: int | None = None
     weighted = False
     in_memory = False
+    _kept_sample: Array | None = None
     rounding = 0.0  # the error in a pass's log-likelihood, per row, where it is more than float64's
     has_gaps: bool | None = None  # known once the survey has checked every row
 
@@ -164,22 +172,27 @@ class Rows(ABC):
         if self.n_rows <= size or (self.weighted and self.survey.n_used <= size):
             values, weights = self.reduce(_pick_all)
             return read_only(np.concatenate(values)), read_only(np.concatenate(weights)), True
-        # One draw from each of `size` equal strata, so that no run of sorted rows is missed.
-        quantiles = (np.arange(size) + rng.random(size)) / size
+        if self.in_memory or size > (most := KEPT_VALUES // self.n_columns):
+            picked = self._draw(size, rng)
+        else:  # A read is dear, so keep one sample that is large enough for later requests too.
+            self._kept_sample = kept = self._draw(most, rng) if self._kept_sample is None else self._kept_sample
+            picked = kept[_strata(min(size, len(kept)), len(kept), rng)]
+        return read_only(picked), read_only(np.ones(len(picked))), False
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Array:
         if self.weighted:
             starts, masses = np.array(self.survey.masses).T
             ends = np.cumsum(masses)
-            draws = quantiles * ends[-1]
+            draws = (np.arange(size) + rng.random(size)) / size * ends[-1]
             owner = np.searchsorted(ends, draws)
             positions = {int(starts[b]): draws[owner == b] - (ends[b] - masses[b]) for b in np.unique(owner)}
-            picked = np.concatenate(self.reduce(functools.partial(_pick_by_mass, positions))[0])
-        else:
-            picked = self.take(np.unique((quantiles * self.n_rows).astype(np.intp)))
-            if not np.isfinite(picked).all():
-                if np.isinf(picked).any():
-                    self.reduce(_survey_block)  # Raises the error, with the row's true number.
-                picked = picked[~np.isnan(picked).all(axis=1)]
-        return read_only(picked), read_only(np.ones(len(picked))), False
+            return np.concatenate(self.reduce(functools.partial(_pick_by_mass, positions))[0])
+        picked = self.take(_strata(min(size, self.n_rows), self.n_rows, rng))
+        if np.isfinite(picked).all():
+            return picked
+        if np.isinf(picked).any():
+            self.reduce(_survey_block)  # Raises the error, with the row's true number.
+        return picked[~np.isnan(picked).all(axis=1)]
 
 
 class LocalRows(Rows):

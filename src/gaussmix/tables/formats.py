@@ -137,6 +137,8 @@ class TextTable(Table):
             raise ValueError(f"{label} has a header and no rows.")
         self._name_columns(layout.header, len(layout.body[0]))
         self.notes = layout.notes
+        row_bytes = sum(len(cell) + 1 for row in layout.body for cell in row) / len(layout.body)
+        self.estimated_rows = path.stat().st_size * (1 if compression == "none" else 5) / row_bytes
         missing, numbers = options.missing_words, []
         for j, (name, numeric) in enumerate(zip(self.names, numeric_columns(layout.body, missing), strict=True)):
             cells = [row[j] for row in layout.body if row[j].lower() not in missing]

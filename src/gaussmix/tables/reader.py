@@ -16,12 +16,11 @@ import numpy as np
 from gaussmix.rows.array import ArrayRows, block_length
 from gaussmix.rows.base import Array, Block, LocalRows, cut_blocks
 from gaussmix.rows.threads import for_each, thread_count
-from gaussmix.tables.formats import NpyTable, ParquetTable, Table, TextTable, open_table
+from gaussmix.tables.formats import NpyTable, Table, TextTable, open_table
 from gaussmix.tables.layout import TextOptions
 from gaussmix.tables.sql import Database, blaming, file_literal, literal
 
 IN_MEMORY_BYTES = 2**29  # Numbers that take more than this are streamed.
-_PARSED_AT_ONCE = 2**24  # bytes of text; more is parsed once into a temporary Parquet file
 _PIECE_VALUES = 2**21
 
 
@@ -54,7 +53,10 @@ class _Piece:
 
     def values(self) -> Array:
         with blaming(self.table.label):
-            values = np.stack(self.read(), axis=1, dtype=np.float64)
+            columns = self.read()
+            values = np.empty((len(columns[0]), len(columns)))
+            for low in range(0, len(values), 4096):  # Transposing in short stretches stays in the cache.
+                np.stack([column[low : low + 4096] for column in columns], axis=1, out=values[low : low + 4096])
             if np.isinf(values).any():
                 row, column = np.argwhere(np.isinf(values))[0].tolist()
                 raise ValueError(self.table.complaint(self.first_row + row, self.columns[column], "a finite number"))
@@ -76,30 +78,31 @@ def _refuse_totals(piece: _Piece) -> None:
         raise ValueError(f"The last row of {piece.table.label} holds the totals of the others. Delete it.")
 
 
-def _pieces(table: Table, columns: list[int]) -> list[_Piece]:
+def _pieces(table: Table, columns: list[int], in_memory: bool) -> list[_Piece]:
     try:
-        return _cut(table, columns)
+        return _cut(table, columns, in_memory)
     except duckdb.InvalidInputException:
         if not table.loosen():
             raise
-        return _cut(table, columns)
+        return _cut(table, columns, in_memory)
 
 
-def _cut(table: Table, columns: list[int]) -> list[_Piece]:
+def _cut(table: Table, columns: list[int], in_memory: bool) -> list[_Piece]:
     connection, length = table.database.connection, max(_PIECE_VALUES // len(columns), 256)
-    if isinstance(table, NpyTable):
-        array = table.values
 
+    def held(arrays: Sequence[Array]) -> list[_Piece]:
         def rows_from(low: int) -> _Piece:
-            part = array[low : low + length]
-            return _Piece(len(part), lambda: [part[:, j] for j in columns], table, columns, low)
+            parts = [array[low : low + length] for array in arrays]
+            return _Piece(len(parts[0]), lambda: parts, table, columns, low)
 
-        return list(map(rows_from, range(0, len(array), length)))
+        return list(map(rows_from, range(0, len(arrays[0]), length)))
+
+    if isinstance(table, NpyTable):
+        return held([table.values[:, j] for j in columns])
     query, path = table.numbers(columns), table.path
-    if not isinstance(table, ParquetTable):
-        if path.stat().st_size < _PARSED_AT_ONCE / (10 if path.suffix == ".gz" else 1):
-            parsed = list(connection.execute(query).fetchnumpy().values())
-            return [_Piece(len(parsed[0]), lambda: parsed, table, columns, 0)]
+    if isinstance(table, TextTable):
+        if in_memory:
+            return held(list(connection.execute(query).fetchnumpy().values()))
         path = table.database.new_file(".parquet")
         settings = (
             f"FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 1, ROW_GROUP_SIZE {min(length, 2**17)}"
@@ -256,12 +259,14 @@ class Files:
         return _listed([self.tables[0].names[j] for j in self.features[0]])
 
     def pieces(self, weights: str | None, only: int | None = None) -> list[_Piece]:
-        pieces = []
+        # Text that would not fit is parsed once, into a temporary Parquet file.
+        n_rows = sum(table.estimated_rows for table in self.tables if isinstance(table, TextTable))
+        pieces, in_memory = [], 8 * n_rows * len(self.features[0]) < IN_MEMORY_BYTES
         for i, table in enumerate(self.tables):
             if only in (None, i):
                 with blaming(table.label):
                     pieces += _pieces(
-                        table, self.features[i] + ([] if weights is None else [_position(table, weights)])
+                        table, self.features[i] + ([] if weights is None else [_position(table, weights)]), in_memory
                     )
         pieces = [replace(piece, weighted=weights is not None) for piece in pieces]
         if only is None and not self.is_large:
