@@ -20,6 +20,7 @@ from gaussmix.rows.base import KEPT_VALUES, Array, Block, Rows, Summary
 
 FIRST_RANGE = 9
 _POLISH_ALL = 2e8  # Every model is climbed on all the rows if one pass over them all takes fewer nanoseconds.
+_LEADERS = 8
 _MOST_STRAYS = 256
 _DEAREST_SEARCH_PASS = 2e7
 
@@ -147,20 +148,19 @@ class Strategy:
                 break
             self.search.add(near)
 
-    def _climb(self, starts: list[Start]) -> list[Fit]:
-        return climb_soundly(self.rows, self.pilot, starts, self.rules)
-
-    def _polish(self, found: list[Fit], steps: int, targets: list[float] | None = None) -> None:
+    def _polish(
+        self, found: list[Fit], steps: int, targets: list[float] | None = None, rules: Rules | None = None
+    ) -> None:
         """Take fits to the pilot on to all the rows. Where those are the same rows, the climb just goes on."""
         same = self.search.pilot.complete
         starts = [
             Start(fit.family, fit.params, steps - fit.n_steps * same, target, exact=True)
             for fit, target in zip(found, targets or [-np.inf] * len(found), strict=True)
         ]
-        fits = self._climb(starts)
+        fits = climb_soundly(self.rows, self.pilot, starts, rules or self.rules)
         for fit, earlier, start in zip(fits, found, starts, strict=True):
             if same:
-                fit.trace = np.append(np.minimum(earlier.trace[:-1], fit.trace[0]), fit.trace)
+                fit.trace = np.append(earlier.trace[:-1], fit.trace)
                 fit.converged |= earlier.converged and start.max_steps == 0 and self.rules.per_row
         self.table.offer(fits)
 
@@ -168,7 +168,13 @@ class Strategy:
         cells, pilot, steps = self.search.cells, self.search.pilot, self.options.max_iter
         found = [cell.fits[0] for cell in cells.values()]
         cost = self.rows.n_rows * sum(pass_cost(*fit.params.shape) for fit in found)
-        if pilot.complete or len(found) == 1 or cost < _POLISH_ALL:
+        if pilot.complete and self.search.is_grid and not self.rules.per_row:
+            # The search's precision is ample for all but the leaders.
+            ranked = self.search.ranked()
+            self.table.offer(fit for fit in ranked[_LEADERS:] if fit.converged)
+            self._polish(ranked[:_LEADERS], steps)
+            self._polish([fit for fit in ranked[_LEADERS:] if not fit.converged], steps, rules=self.search.rules)
+        elif pilot.complete or len(found) == 1 or cost < _POLISH_ALL:
             self._polish(found, steps)
         else:
             self._polish(found, 0)
@@ -226,7 +232,7 @@ class Strategy:
             for model, moments in seeds
             if model not in self.table.fits or not self.table.fits[model].converged
         ]
-        self.table.offer(self._climb(starts))
+        self.table.offer(climb_soundly(self.rows, self.pilot, starts, self.rules))
         return self._has_improved(winner)
 
     def _is_allowed(self, k: int) -> bool:

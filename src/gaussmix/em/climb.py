@@ -165,6 +165,14 @@ class Batch:
         return rows.reduce(Pass(self.factors, table, spans, self.shared, self.most, self.reweighs), cost)
 
 
+def m_step(family: Family, moments: Array, rules: Rules) -> Array:
+    """The likeliest parameters of a family, given these moments."""
+    batch = Batch([Start(family, moments, 0)], rules)
+    batch.maximise(moments, batch.spans)
+    batch.factorise(batch.spans)
+    return batch.params
+
+
 def _climb_together(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[Fit]:
     batch = Batch(starts, rules)
     params, spans = batch.params, batch.spans.copy()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.em.climb import Batch, Fit, Rules, Start, climb
+from gaussmix.em.climb import Fit, Rules, Start, climb, m_step
 from gaussmix.em.fixed import overlay
 from gaussmix.em.moves import Moves, from_labels, partitions
 from gaussmix.em.options import Options
@@ -139,10 +139,10 @@ def fit_given(
                 moments = _matching_moments(parts, family, k, pilot, rng)
             else:
                 moments = options.starter(seen.filled, seen.weights, k, family.full)
-            batch = Batch([Start(family, moments, 0)], replace(rules, held=None))
-            batch.maximise(moments, batch.spans)
-            overlay(batch.params, parts, d)
-            starts.append(Start(family, batch.params, options.max_iter, exact=True))
+            # Given covariances replace these, which for some starts are singular.
+            ridge = rules.ridge if parts["covariances"] is None else 1.0
+            params = overlay(m_step(family, moments, replace(rules, held=None, ridge=ridge)), parts, d)
+            starts.append(Start(family, params, options.max_iter, exact=True))
     fits = climb(rows, starts, rules)
     judge(fits, rows, pilot, rules)
     # With a number for reg_covar, restarts are ranked as scikit-learn ranks them.

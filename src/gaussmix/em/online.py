@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gaussmix.em.climb import Batch, Start, climb
+from gaussmix.em.climb import Start, climb, m_step
 from gaussmix.em.fit import Result, fit_mixture
 from gaussmix.em.options import Options
 from gaussmix.kernels.merge import merged
@@ -88,11 +88,8 @@ class Stream:
         both = np.concatenate([fit.moments, seen.moments])
         both[:, 0] *= np.repeat([self.mass / mass, added / mass], k)
         moments = merged(both, np.arange(2 * k).reshape(2, k).T.copy(), rules.floor[:-1])
-        batch = Batch([Start(fit.family, fit.params, 0)], rules)
-        batch.maximise(moments, batch.spans)
-        batch.factorise(batch.spans)
         mean = self.mean_likelihood + (seen.log_likelihood - added * self.mean_likelihood) / mass
-        fit = replace(fit, params=batch.params, moments=moments, log_likelihood=mean * mass)
+        fit = replace(fit, params=m_step(fit.family, moments, rules), moments=moments, log_likelihood=mean * mass)
         stream = Stream(
             replace(self.result, fit=fit, warnings=[]),
             self.reservoir.with_rows(rows, added, rng),

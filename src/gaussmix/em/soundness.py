@@ -149,7 +149,9 @@ def _margin(fit: Fit, widened: Array, n: float) -> float:
     family, k, d = fit.family, len(fit.params), fit.family.d
     each = family.n_parameters(k + 1) - family.n_parameters(k)
     weights, means, covariances = unpack(widened, d)
-    small = {c for c, kind, _ in fit.flaws if kind == FEW_ROWS and k > 1 and family.full and weights[c] * n > 2.5}
+    if not family.full:
+        return 0.5 * math.log(n) * each
+    small = {c for c, kind, _ in fit.flaws if kind == FEW_ROWS and k > 1 and weights[c] * n > 2.5}
     real = {c for c in small if _isolation(means, c, covariances[c], weights[c] * n) > 8}
     return 0.5 * math.log(n) * each * any(flaw[0] not in real for flaw in fit.flaws) - len(real) * (each - d - 1)
 

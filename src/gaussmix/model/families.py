@@ -1,7 +1,7 @@
 """The covariance families: which of volume, shape and orientation the components share."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +65,7 @@ class Family:
         copies = 0, 1, k
         return copies[volume] + copies[shape] * (self.d - 1) + copies[orientation] * self.d * (self.d - 1) // 2
 
+    @cache  # noqa: B019 - Families are few and tiny, and the search asks often.
     def n_parameters(self, k: int) -> int:
         return k - 1 + k * self.d + self.n_covariance_parameters(k)
 

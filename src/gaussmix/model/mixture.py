@@ -16,6 +16,7 @@ from gaussmix.kernels.packed import pack, unpack
 from gaussmix.model.blobs import Blobs
 from gaussmix.model.density import Density
 from gaussmix.model.describe import as_html
+from gaussmix.model.draws import draw_parameters, draw_rows
 from gaussmix.model.families import Family
 from gaussmix.model.files import PathLike, reading_document, write_document
 from gaussmix.model.spheres import Spheres, checked_test_functions, frozen
@@ -165,35 +166,13 @@ class Mixture:
 
     @cached_property
     def _roots(self) -> Array:
-        return np.linalg.cholesky(self._covariances).mT
+        return np.linalg.cholesky(self._covariances).mT if self._covariances.ndim == 3 else np.sqrt(self.variances)
 
     def sample(self, n: int, random_state: Any = None) -> tuple[Array, Array]:
         """n independent rows, as (n, d), and the component that each came from."""
         if not isinstance(n, Integral) or n < 0:
             raise ValueError(f"The number of rows to sample must be an integer of at least 0; got {n!r}.")
-        rng, k = make_rng(random_state), self.n_components
-        labels = np.repeat(np.arange(k), rng.multinomial(n, self._weights / self._weights.sum()))
-        X = np.empty((n, self.n_features))
-        if n <= 2**16:
-            rng.shuffle(labels)
-        else:  # Shuffling bytes misses the cache less.
-            labels = rng.permutation(labels.astype(np.min_scalar_type(k))).astype(np.intp)
-        length = max(256 * k, 2**17 // self.n_features)
-        for start in range(0, n, length):
-            chosen, part = labels[start : start + length], X[start : start + length]
-            rng.standard_normal(out=part)
-            if self._covariances.ndim == 3:
-                order = np.argsort(chosen.astype(np.min_scalar_type(k)), kind="stable")
-                ends, drawn = np.cumsum(np.bincount(chosen, minlength=k)).tolist(), np.empty_like(part)
-                for root, low, high in zip(self._roots, [0, *ends], ends, strict=False):
-                    np.matmul(part[low:high], root, out=drawn[low:high])
-                place = np.empty_like(order)
-                place[order] = np.arange(len(order))
-                np.take(drawn, place, axis=0, out=part)
-            else:
-                part *= np.sqrt(self.variances).take(chosen, axis=0)
-            part += self._means.take(chosen, axis=0)
-        return X, labels
+        return draw_rows(self._weights, self._means, self._roots, n, make_rng(random_state))
 
     def mean(self) -> Any:
         """The mean, as (d,)."""
@@ -294,21 +273,7 @@ class Mixture:
             )
         if covariance_type not in ("spherical", "diag", "tied", "full"):
             raise ValueError(f"covariance_type must be 'spherical', 'diag', 'tied' or 'full'; got {covariance_type!r}.")
-        rng, means, placed = make_rng(random_state), np.empty((k, d)), 0
-        reach = separation * k ** (1 / d) / np.sqrt(d)
-        while placed < k:
-            means[placed] = rng.uniform(-reach, reach, d) * 1.5 ** (d > 2)
-            if np.linalg.norm(means[:placed] - means[placed], axis=1).min(initial=np.inf) >= separation:
-                placed += 1
-            else:
-                reach *= 1.005
-        weights = rng.uniform(1, 4, k)
-        covariances = rng.uniform(0.6, 1.2, k if covariance_type == "spherical" else (k, d)) ** 2
-        if covariance_type in ("tied", "full"):
-            axes = np.linalg.qr(rng.standard_normal((k, d, d)))[0]
-            covariances = (axes * covariances[:, None]) @ axes.mT
-            covariances = ((covariances + covariances.mT) / 2)[np.arange(k) * (covariance_type == "full")]
-        return cls(weights / weights.sum(), means[np.argsort(means[:, 0])], covariances)
+        return cls(*draw_parameters(k, d, separation, covariance_type, make_rng(random_state)))
 
     def _parameters(self) -> dict[str, Any]:
         return {

@@ -9,12 +9,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
-from gaussmix.em.climb import Batch, Rules, Start
+from gaussmix.em.climb import Rules, m_step
 from gaussmix.em.pilot import Pilot
 from gaussmix.kernels.packed import with_layout
 from gaussmix.model.blobs import Blobs, flat_moments
 from gaussmix.model.families import Family
 from gaussmix.model.spheres import Spheres
+from gaussmix.moments.moves import added, drops, splits
 from gaussmix.moments.newton import Descent, gauss_newton
 from gaussmix.moments.rough import count_groups, quick_search, weighted_pilot
 from gaussmix.moments.sketch import Sketch
@@ -29,9 +30,9 @@ _TOLERANCE = 0.01  # in χ²
 
 class Solver:
     def __init__(self, sketch: Sketch, kind: str, rng: np.random.Generator) -> None:
-        self.order = np.argsort(sketch.scales.reshape(len(sketch.scales), -1)[:, 0], kind="stable")
-        self.centers, self.observed = sketch.centers[self.order], sketch.moments[self.order]
-        self.spheres = Spheres.of(self.centers, sketch.scales[self.order])
+        order = np.argsort(sketch.scales.reshape(len(sketch.scales), -1)[:, 0], kind="stable")
+        self.centers, self.observed = sketch.centers[order], sketch.moments[order]
+        self.spheres = Spheres.of(self.centers, sketch.scales[order])
         self.n, self.guide, self.rng = max(sketch.n_samples, sketch._n_rows), sketch._guide, rng
         self.family = Family(kind, self.centers.shape[1])
         self.most = int(len(self.observed) // (self.family.n_parameters(1) + 1))
@@ -51,12 +52,8 @@ class Solver:
     def starts(self, counts: list[int] | None) -> list[Blobs]:
         guide = self.guide and self.guide.mixture
         if guide and (counts is None or guide.n_components in counts):
-            batch = Batch(
-                [Start(self.family, with_layout(guide._density.params, self.family.d, self.family.full), 0)],
-                Rules(np.zeros(self.family.d + 1)),
-            )
-            batch.maximise(batch.params.copy(), batch.spans)
-            return [self.with_amounts(batch.params)]
+            moments = with_layout(guide._density.params, self.family.d, self.family.full)
+            return [self.with_amounts(m_step(self.family, moments, Rules(np.zeros(self.family.d + 1))))]
         pilots = self._samples()
         found = (
             counts[0]
@@ -101,68 +98,20 @@ class Solver:
                     return descent
         return self.descend(blobs)
 
-    def _with_new(self, blobs: Blobs) -> Blobs:
-        """One more component, at the centre where the most is unexplained."""
-        excess = self.observed - blobs.moments(self.spheres)
-        at = int((excess / self.weighting.deviations).argmax())
-        nearest = int(
-            (((blobs.means - self.spheres.centres[at]) ** 2) / blobs.variances.mean(axis=1, keepdims=True))
-            .sum(axis=1)
-            .argmin()
-        )
-        grown = blobs.take([*range(len(blobs)), nearest])
-        grown.means[-1], grown.weights[-1] = self.spheres.centres[at], 1.0
-        grown.variances[-1] *= min(1, 2 * self.spheres.squares[at] / grown.variances[-1].mean())
-        grown.weights[-1] = np.clip(excess[at] / grown.take([-1]).shares(self.spheres)[0, at], 1e-4, 0.5)
-        return grown
-
-    def _splits(self, blobs: Blobs) -> list[Blobs]:
-        """Components cut along the direction in which the errors most ask for two, most promising first."""
-        spheres, found = self.spheres, []
-        errors = self.weighting(self.observed - blobs.moments(spheres))
-        pressure = (
-            errors if self.weighting.lower is None else errors @ self.weighting.lower
-        ) / self.weighting.deviations
-        for c, share in enumerate(blobs.shares(spheres)):
-            deviations = np.sqrt(blobs.variances[c])
-            pull = deviations * blobs.offsets(spheres, c) / (blobs.variances[c] + spheres.squares[:, None])
-            # A free covariance has used up the second-order signal, so weigh the far centres more.
-            felt = pressure * share * (pull**2).sum(axis=1) ** (self.family.full)
-            values, vectors = np.linalg.eigh((pull.T * felt) @ pull)
-            shift = 0.7 * vectors[:, -1] * deviations
-            grown = blobs.take([*range(len(blobs)), c])
-            grown.means[[c, -1]] += np.outer([1, -1], shift if blobs.axes is None else blobs.axes[c] @ shift)
-            grown.weights[[c, -1]] /= 2
-            grown.variances[[c, -1]] *= 1 - 0.49 * (
-                1 / len(shift) if blobs.kind == "spherical" else vectors[:, -1] ** 2
-            )
-            found.append((np.abs(values).max() / blobs.weights[c] ** 0.5, c, grown))
-        return [grown for _, _, grown in sorted(found, reverse=True)]
+    def _best(self, starts: list[Blobs]) -> Descent:
+        return min(map(self.descend, starts), key=lambda descent: descent.loss)
 
     def _grown(self, blobs: Blobs) -> Descent:
-        return min(
-            map(self.descend, [self._with_new(blobs), *self._splits(blobs)[:2]]), key=lambda descent: descent.loss
-        )
+        setting = blobs, self.spheres, self.observed, self.weighting
+        return self._best([added(*setting), *splits(*setting)[:2]])
 
     def _shrunk(self, blobs: Blobs) -> Descent:
-        """Without the component that the others, and the background, can best stand in for."""
-        lines = self.weighting(
-            np.vstack([blobs.shares(self.spheres), flat_moments(self.spheres) * (blobs.background is not None)])
-        )
-        lengths = np.linalg.norm(lines, axis=1) + 1e-100
-        inverse = np.linalg.inv(lines @ lines.T / np.outer(lengths, lengths) + 1e-9 * np.eye(len(lines)))
-        trials = []
-        for c in np.argsort((lengths**2 / np.diag(inverse))[:-1])[:2].tolist():
-            kept = np.delete(np.arange(len(blobs)), c)
-            rest = blobs.take(kept)
-            taken_over = -inverse[kept, c] / inverse[c, c] * lengths[c] / lengths[kept]
-            trials.append(self.descend(replace(rest, weights=rest.weights * np.clip(1 + taken_over, 0.5, 100))))
-        return min(trials, key=lambda descent: descent.loss)
+        return self._best(drops(blobs, self.spheres, self.weighting)[:2])
 
     def _simpler(self, current: Descent, k: int) -> Descent | None:
         """The fit with only k components, if the others do not earn their price."""
         price = self._price(current.blobs) * (len(current.blobs) - k)
-        if (smaller := self.resized(current, k)).loss > current.loss + price:
+        if (smaller := self._resized(current, k)).loss > current.loss + price:
             return None
         # Under the larger model's weights a whole group costs only its count to call junk, so use the smaller's.
         before, smaller = self.weighting, self.reweigh(smaller.blobs)
@@ -193,13 +142,13 @@ class Solver:
             8 / self.n, current.blobs.weights.min() / 2
         ):
             return None
-        if more and (larger := self.resized(grown, more[0])).loss < current.loss - price * (more[0] - k):
+        if more and (larger := self._resized(grown, more[0])).loss < current.loss - price * (more[0] - k):
             return self.reweigh(larger.blobs)
         if (moved := self._shrunk(grown.blobs)).loss < 0.98 * current.loss - price / 2:
             return self.reweigh(moved.blobs)
         return None
 
-    def resized(self, descent: Descent, k: int) -> Descent:
+    def _resized(self, descent: Descent, k: int) -> Descent:
         while len(descent.blobs) != k:
             descent = (self._grown if len(descent.blobs) < k else self._shrunk)(descent.blobs)
         return descent
@@ -208,7 +157,7 @@ class Solver:
         """What BIC charges for a component."""
         return blobs.each * math.log(max(self.n, 3))
 
-    def is_misfit(self, descent: Descent) -> bool:
+    def _is_misfit(self, descent: Descent) -> bool:
         """Whether the errors are far beyond both noise and any small departure from the model."""
         junk, excess = self.guide.junk if self.guide else 0.0, descent.loss - 3 * self.weighting.freedom
         return excess > 0.1 * self.n and (excess > self.n or abs(1 - descent.blobs.weights.sum() - junk) > 0.1)
@@ -234,11 +183,11 @@ class Solver:
         current = Descent(starts[0], [np.inf], False)
         self.weighting = Weighting.independent(self.spheres, starts[0], self.observed, self.n, self.blur)
         if len(starts) > 1:
-            current = min(map(self.descend, starts), key=lambda descent: descent.loss)
+            current = self._best(starts)
         if counts is not None:
-            current = self.resized(current, min(counts, key=lambda k: abs(k - len(current.blobs))))
+            current = self._resized(current, min(counts, key=lambda k: abs(k - len(current.blobs))))
         start, current, seen = current.blobs, self.reweigh(current.blobs), Counter[int]()
-        if self.guide and self.is_misfit(current):
+        if self.guide and self._is_misfit(current):
             return self._coarse(start, most_steps)
         unmoved = current
         while seen[len(current.blobs)] < _MOST_VISITS and (better := self._improved(current, counts)):

@@ -214,6 +214,8 @@ class TextTable(Table):
         return f"coalesce(try_cast({quick} AS DOUBLE), {careful})"
 
     def numbers(self, columns: list[int]) -> str:
+        if not self._lenient and self.layout.delimiter != WHITESPACE:
+            return super().numbers(columns)  # DuckDB refuses a row of the wrong length itself.
         last = len(self.names) - 1
         needed = max(columns)
         ragged = f"(c{needed} IS NULL AND trim(concat(c0, c{min(1, last)}), ' \t') <> '') OR trim(c{last + 1}) <> ''"

@@ -51,10 +51,10 @@ class _Piece:
     query: str = ""  # for a piece of a Parquet file
     weighted: bool = False  # whether the last column holds weights
 
-    def values(self) -> Array:
+    def values(self, out: Array | None = None) -> Array:
         with blaming(self.table.label):
             columns = self.read()
-            values = np.empty((len(columns[0]), len(columns)))
+            values = np.empty((self.n_rows, len(columns))) if out is None else out
             for low in range(0, len(values), 4096):  # Transposing in short stretches stays in the cache.
                 np.stack([column[low : low + 4096] for column in columns], axis=1, out=values[low : low + 4096])
             if np.isinf(values).any():
@@ -157,13 +157,15 @@ class FileRows(LocalRows):
         self.weighted = weight_column or weights is not None
         self.starts = np.cumsum([0, *(piece.n_rows for piece in pieces)]).tolist()
         self.n_rows, self.n_columns = self.starts[-1], len(pieces[0].columns) - weight_column
-        self.n_reads = 0
+        self.n_reads, self._n_threads = 0, thread_count(n_jobs) if len(pieces) > 1 else 1
 
     def _each_piece(self, function: Callable[[int, Array], Any], deliver: Callable[[Any], object]) -> None:
         self.n_reads += 1
-        n_threads = thread_count(self.n_jobs) if len(self.pieces) > 1 else 1
         for_each(
-            lambda i: function(self.starts[i], self.pieces[i].values()), range(len(self.pieces)), deliver, n_threads
+            lambda i: function(self.starts[i], self.pieces[i].values()),
+            range(len(self.pieces)),
+            deliver,
+            self._n_threads,
         )
 
     def visit(self, function: Callable[[Block], Any], deliver: Callable[[Any], object], cost: float) -> None:
@@ -187,7 +189,11 @@ class FileRows(LocalRows):
 
     def loaded(self) -> ArrayRows:
         whole = np.empty((self.n_rows, self.n_columns + self.weight_column))
-        self._each_piece(lambda start, values: np.copyto(whole[start : start + len(values)], values), lambda _: None)
+
+        def read(i: int) -> None:
+            self.pieces[i].values(whole[self.starts[i] : self.starts[i + 1]])
+
+        for_each(read, range(len(self.pieces)), lambda _: None, self._n_threads)
         values, weights = split_weights(whole, self.weight_column)
         return ArrayRows(values, weights if self.weights is None else self.weights, self.names, self.n_jobs)
 
