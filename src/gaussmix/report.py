@@ -18,6 +18,11 @@ h1 { font-size: 1.5rem; } h2 { font-size: 1.15rem; margin-top: 2rem; }
 h1, p, li { overflow-wrap: anywhere; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 0.9rem; }
 th, td { padding: 0.2rem 0.6rem; border-bottom: 1px solid #ddd; }
+@media (max-width: 40rem) {
+  table { font-size: 0.7rem; }
+  th, td { padding: 0.2rem; white-space: normal !important; }
+  th { overflow-wrap: anywhere; }
+}
 img { max-width: 100%; height: auto; }
 pre { background: #f4f4f4; padding: 0.75rem; white-space: pre-wrap; overflow-wrap: anywhere; }
 .warning { background: #fff4e0; border-left: 4px solid #E69F00; padding: 0.5rem 0.75rem; }

@@ -28,6 +28,10 @@ _MOST_VISITS = 6  # to one number of components: each has its own weights, so mo
 _TOLERANCE = 0.01  # in χ²
 
 
+def _without_junk(blobs: Blobs) -> Blobs:
+    return replace(blobs, weights=blobs.weights / blobs.weights.sum(), background=None, whole=True)
+
+
 class Solver:
     def __init__(self, sketch: Sketch, kind: str, rng: np.random.Generator) -> None:
         order = np.argsort(sketch.scales.reshape(len(sketch.scales), -1)[:, 0], kind="stable")
@@ -174,9 +178,8 @@ class Solver:
     def _coarse(self, start: Blobs, most_steps: int) -> Descent:
         """When the model cannot match the moments, free weights and fine weighting only help it to go astray."""
         self.misfit = True
-        start = replace(start, weights=start.weights / start.weights.sum(), background=None, whole=True)
         self.weighting = Weighting(np.sqrt((self.observed + self.observed.mean()) / self.n))
-        return self.descend(start, most_steps, _TOLERANCE)
+        return self.descend(_without_junk(start), most_steps, _TOLERANCE)
 
     def solve(self, counts: list[int] | None, most_steps: int) -> Descent:
         starts = self.starts(counts)
@@ -201,9 +204,7 @@ class Solver:
         has_strayed = not is_trusted and final.blobs.pull_toward(start)[0].max() > 1
         if self.guide and (has_strayed or final.loss > 2 * self.weighting.freedom):
             return self._anchored(start, most_steps)
-        clean = replace(
-            final.blobs, weights=final.blobs.weights / final.blobs.weights.sum(), background=None, whole=True
-        )
+        clean = _without_junk(start if current is unmoved else final.blobs)
         if (
             abs(1 - final.blobs.weights.sum()) < 0.03
             and (whole := self.descend(clean, most_steps, _TOLERANCE)).loss < final.loss + 4

@@ -64,6 +64,9 @@ def draw_trace(trace: Any, is_loss: bool, ax: Axes | None) -> Axes:
         ax.set_yscale("log")
     else:
         ax.ticklabel_format(axis="y", useOffset=False)
+        # A start that was already the optimum must look flat, not show its rounding as a climb.
+        if len(trace) and np.ptp(trace) < (least := 0.01 * max(trace) if is_loss else 1e-3):
+            ax.set_ylim(min(trace) - least / 2, max(trace) + least / 2)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="iteration", ylabel="loss" if is_loss else "mean log-likelihood")
     return ax

@@ -253,7 +253,7 @@ def pairs(
                 if outer:
                     axis.set_label_text(scene.label(j, letters), parse_math=False, fontsize="small")
     if handles := scene.handles(ax):
-        figure.legend(handles=handles, loc="upper right", frameon=False, fontsize="small" if m < 4 else "medium")
+        figure.legend(handles=handles, loc="upper right", frameon=False, fontsize="x-small" if m < 3 else "medium")
     if m < d and columns is None:
         figure.suptitle(f"The {m} of {d} columns that part the components best", fontsize="medium")
     scene.note_hidden(figure.axes[0], {j: scene.span(j, _RADIUS) for j in chosen})
