@@ -67,6 +67,15 @@ def test_the_fit_is_as_good_as_starting_at_the_truth(kind, d, k):
     assert model.converged_ and never_falls(model.lower_bounds_)
 
 
+@pytest.mark.parametrize(
+    ("kind", "d", "k", "n"), [("full", 35, 4, 1400), ("full", 40, 6, 2500), ("tied", 30, 20, 2000)]
+)
+def test_rows_do_not_stick_to_their_first_component_in_many_columns(kind, d, k, n):
+    truth = Mixture.random(k, d, 3.8, 1, covariance_type=kind)
+    X = truth.sample(n, 1)[0]
+    assert fit(X, k, kind=kind).log_likelihood_ > GaussianMixture(**start_at(truth, kind)).fit(X).log_likelihood_ - 1
+
+
 def hard_layouts(seed):
     X, labels = groups(seed, [[0, 0], [8, 0]], [250, 250])
     yield X * [1, 1e4], labels

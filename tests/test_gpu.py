@@ -21,7 +21,7 @@ pytest.importorskip("triton")
 
 from gaussmix.gpu import block, rows  # noqa: E402
 
-pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore::DeprecationWarning:triton")]
+pytestmark = pytest.mark.gpu
 dtypes = pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-4), (np.float64, 1e-10)])
 SHAPES = [("diag", *shape) for shape in [(1, 1, 1), (1009, 2, 7), (211, 200, 3), (53, 1, 1000)]]
 SHAPES += [

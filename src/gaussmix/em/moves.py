@@ -153,6 +153,20 @@ class Moves:
         luck = self.rng.exponential(size=self.k)
         return self.rebuilt(halves, np.argsort(-gains * luck)[: 2 + self.k // 5].tolist(), [])
 
+    def relabelled(self, share: float) -> list[Array]:
+        """A random share of the rows moved to where they would fit best once the covariances had followed them.
+
+        In many columns each row bends its own component's covariance toward itself, so EM never moves it.
+        """
+        log_density, labels = self._scores
+        peaks, counts = self.density.factors[:, 0], self.moments[:, 0] * self.n + 1
+        with np.errstate(divide="ignore"):
+            joint = np.log(self.density.responsibilities(self.pilot.block)) + log_density[:, None]
+        leverage, own = 2 * (peaks - joint) / counts, labels[:, None] == np.arange(self.k)
+        scores = peaks + counts / 2 * np.log1p(np.where(own, -np.minimum(leverage, 0.999), leverage)) * (2 * own - 1)
+        moved = np.where(self.rng.random(len(labels)) < share, scores.argmax(axis=1), labels)
+        return [from_labels(self.pilot, moved, self.k, True)] if (moved != labels).any() else []
+
     def _disjoint_merges(self) -> Iterator[tuple[list[int], float]]:
         taken: set[int] = set()
         for pair, cost in zip(*(ranking.tolist() for ranking in self.merges), strict=True):

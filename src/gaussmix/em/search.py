@@ -29,6 +29,7 @@ _TOLERANCE = 0.02  # nats: enough to rank optima
 _DISTINCT = 0.25  # nats between fits that count as different optima
 _STEPS = 100
 _SWOLLEN_STEPS = 12
+_STIFF_STEPS = 40
 _KEPT = 3
 _FEW = 10  # components, up to which a fresh partition has a fair chance
 _MOST_ROUNDS = 100
@@ -100,7 +101,7 @@ class Search:
         self.criterion, self.rng, self.n_init, self.steps = criterion, rng, n_init, min(max_steps, _STEPS)
         self.cells: dict[Model, Cell] = {}
         self.work = 0.0
-        self.budget = BUDGET
+        self.budget, self.is_stiff = BUDGET, False
         self._use(pilot, rules)
 
     def _use(self, pilot: Pilot, rules: Rules) -> None:
@@ -231,8 +232,8 @@ class Search:
     def _stiff_start(self, model: Model) -> Array:
         """The best fit with one diagonal covariance for all. Free shapes hide a misplaced component; these cannot."""
         stiff = Family("EII" if model[0].code[1] == "I" else "EEI", model[0].d), model[1]
-        search = Search(self.pilot, self.rules, self.criterion, min(self.steps, _SWOLLEN_STEPS), 1, self.rng)
-        search.budget = 0
+        search = Search(self.pilot, self.rules, self.criterion, min(self.steps, _STIFF_STEPS), 1, self.rng)
+        search.budget, search.is_stiff = self.budget / 2, True
         search.add([stiff])
         labels = Density(search.cells[stiff].fits[0].params, self.pilot.d).labels(self.pilot.block)
         return from_labels(self.pilot, labels.astype(np.intp), model[1], model[0].full)
@@ -242,9 +243,13 @@ class Search:
         halves, gains = moves.splits(cell.failures) if cell.failures else moves.first_splits
         starts = moves.swapped(halves, gains, effort.swaps, 0.7 + 0.4 * cell.failures)
         in_doubt, trials = bool(starts or cell.near_misses), []
-        if effort is _ALONE and self.work < 2 * self.budget and cell.near_misses and k > 3 and not cell.stiffened:
+        # In many columns a free covariance fits its first rows so closely that EM never moves them.
+        is_stuck = (cell.near_misses and k > 3) or (in_doubt and self.pilot.d >= 10)
+        if effort is _ALONE and self.budget and is_stuck and not (cell.stiffened or self.is_stiff):
             cell.stiffened = True
             starts.append(self._stiff_start(model))
+        if effort is _ALONE and model[0].code == "VVV" and self.pilot.d >= 10 and not cell.fits[0].flaws:
+            starts += moves.relabelled(1 / (1 + cell.failures))
         if cell.failures and not (best := cell.fits[0]).converged and not best.flaws and in_doubt:
             trials.append(Trial(model, Start(model[0], best.params, self.steps, best.merit, exact=True)))
         if cell.failures % 2:
