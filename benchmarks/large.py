@@ -115,7 +115,12 @@ def cluster():
 
     lazy = da.map_blocks(_partition, truth, chunks=((500_000,) * 40, (16,)), meta=np.empty((0, 0)))
     for workers in 1, 2:
-        settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "memory_limit": None}
+        settings = {
+            "threads_per_worker": 1,
+            "host": "127.0.0.1",
+            "dashboard_address": "127.0.0.1:0",
+            "memory_limit": None,
+        }
         with LocalCluster(n_workers=workers, **settings) as local, Client(local):
             wait(held := lazy.persist())
             GaussianMixture(**start_at(truth, "full"), max_iter=0).fit(held[:: 10**3])

@@ -94,12 +94,17 @@ class Strategy:
 
     def _set_budget(self) -> None:
         # With a larger sample to come, more patience would only fit this one's noise.
-        self.search.budget = 0 if self._larger_size() else self.search.work + BUDGET
+        self.search.budget = 0 if self._larger_size() or not self.options.thorough else self.search.work + BUDGET
 
     def _larger_size(self) -> int:
         """The next sample size for a single model's search, or 0 if there is no larger one to afford."""
         pilot = self.search.pilot
-        if pilot.complete or self.counts is None or len(self.counts) * len(self.families) > 1:
+        if (
+            pilot.complete
+            or not self.options.thorough
+            or self.counts is None
+            or len(self.counts) * len(self.families) > 1
+        ):
             return 0
         cost = pass_cost(self.counts[0], width(pilot.d, self.families[0].full))
         size = self.rows.n_rows if self.rows.n_rows < 8 * pilot.n else 4 * pilot.n

@@ -69,6 +69,7 @@ class Options:
     fixed: Any = None
     # Gives starting moments for (rows, their weights, k, full layout), in place of the search.
     starter: Callable[[Array, Array, int, bool], Array] | None = None
+    thorough: bool = True  # whether near misses buy a longer search, on more rows
     # Packed parameters to go on from, and their likelihood per row one step ago.
     warm: tuple[Array, float] | None = None
     # Hears the stage's name, the step, and the best likelihood per row so far.
