@@ -50,7 +50,7 @@ def _fit_array(order, dtype):
 
 
 def memory():
-    """a default fit of 10M × 8 rows with k = 32; the extra memory includes loading the compiled code"""
+    """a default fit of 10M × 8 rows with k = 32"""
     row("layout", "input MB", "extra MB", "s")
     for order, dtype in ("C", "float64"), ("F", "float32"):
         row(f"{order}, {dtype}", *alone(_fit_array, order, dtype))
