@@ -43,7 +43,7 @@ def choosing():
 
 
 def peer():
-    """gmm-recovery's default on 20,000 rows: medians of three seeds"""
+    """gmm-recovery's default on 20,000 rows: medians of two seeds"""
     if not importlib.util.find_spec("gmm_recovery"):
         print("Skipped: gmm-recovery is not installed.")
         return
@@ -52,7 +52,7 @@ def peer():
     row("d", "gaussmix s", "gmm-recovery s", "ratio", "distance", "published procedure's", "gmm-recovery's")
     for d in 1, 2, 10, 30:
         results = []
-        for seed in range(3):
+        for seed in range(2):
             truth, X, _ = problem(d, seed, 20_000)
             default = MomentMixture(k := truth.n_components, random_state=0)
             published = MomentMixture(k, test_functions="per_point", solver="alternating", random_state=0).fit(X)

@@ -174,9 +174,12 @@ class Moves:
                 taken.update(pair)
                 yield pair, cost
 
-    def shrunk_to(self, k: int) -> list[Array]:
-        """The moments after the cheapest merges, unless too few pairs are near each other."""
-        joined = [pair for pair, _ in itertools.islice(self._disjoint_merges(), self.k - k)]
+    def shrunk_to(self, k: int, gently: bool = False) -> list[Array]:
+        """The moments after the cheapest merges, unless too few pairs are near or, `gently`, alike."""
+        cheapest = itertools.islice(self._disjoint_merges(), self.k - k)
+        joined = [
+            pair for pair, cost in cheapest if not (gently and self._is_hopeless(0, cost, self.moments[pair, 0].sum()))
+        ]
         return [self.rebuilt(self.moments, [], joined)] if len(joined) == self.k - k else []
 
     def _is_hopeless(self, gain: float, cost: float, share: float) -> bool:

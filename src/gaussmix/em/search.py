@@ -31,7 +31,7 @@ _STEPS = 100
 _SWOLLEN_STEPS = 12
 _STIFF_STEPS = 40
 _KEPT = 3
-_FEW = 10  # components, up to which a fresh partition has a fair chance
+_FEW = 16  # components, up to which a fresh partition has a fair chance
 _MOST_ROUNDS = 100
 BUDGET = 1.5e9  # nanoseconds by the cost model, never by the clock, after which near misses buy nothing
 
@@ -226,7 +226,10 @@ class Search:
 
     def _has_patience(self, model: Model, effort: _Effort) -> bool:
         cell = self.cells[model]
-        earned = cell.near_misses if self.work < self.budget and not cell.is_confirmed(_DISTINCT * self.nat) else 0
+        # Fresh starts that end at many different optima say, as near misses do, that there may be more.
+        optima = len({round(end / self.nat) for end in cell.fresh}) if cell.near_misses and effort is _ALONE else 0
+        is_open = self.work < self.budget and not cell.is_confirmed(_DISTINCT * self.nat)
+        earned = (cell.near_misses + optima) * is_open
         return model[1] > 1 and cell.failures < min(effort.patience + earned, effort.most_patience)
 
     def _stiff_start(self, model: Model) -> Array:
@@ -256,7 +259,7 @@ class Search:
             if in_doubt and effort is _ALONE:
                 starts.append(moves.swollen(halves, gains))
             if k <= _FEW and (in_doubt or (cell.failures == 1 and moves.is_cheap)):
-                trials += self._partitioned([model], 1)
+                trials += self._partitioned([model], 2 if effort is _ALONE and cell.failures > 2 else 1)
         return trials + [self._trial(model, moments) for moments in starts]
 
     def _seeds(self, model: Model, moves: Moves, effort: _Effort) -> list[Trial]:
@@ -283,7 +286,8 @@ class Search:
         trials = self._seeds(model, moves, effort) if cell.news else []
         if cell.swollen is not None:
             trials += [
-                self._trial(model, start) for start in Moves(cell.swollen, self.pilot, self.rng).shrunk_to(model[1])
+                self._trial(model, start)
+                for start in Moves(cell.swollen, self.pilot, self.rng).shrunk_to(model[1], gently=True)
             ]
         if patient:
             trials += self._own_moves(model, moves, effort)
