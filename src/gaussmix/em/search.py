@@ -152,7 +152,7 @@ class Search:
             if key not in shared:
                 distinct = self.pilot.label_distinct(k)
                 labellings = self._labellings.setdefault(key, partitions(self.pilot, *key, self.rng))
-                count = 1 if k == 1 else laps * (2 + (family.full and k <= _FEW))
+                count = 1 if k == 1 else laps * (2 + (family.full and k <= 10))
                 chosen = itertools.islice(labellings, count) if distinct is None else [distinct]
                 shared[key] = (
                     [from_labels(self.pilot, labels, k, family.full) for labels in chosen],
@@ -248,7 +248,7 @@ class Search:
         in_doubt, trials = bool(starts or cell.near_misses), []
         # In many columns a free covariance fits its first rows so closely that EM never moves them.
         is_stuck = (cell.near_misses and k > 3) or (in_doubt and self.pilot.d >= 10)
-        if effort is _ALONE and self.budget and is_stuck and not (cell.stiffened or self.is_stiff):
+        if effort is _ALONE and self.budget >= BUDGET and is_stuck and not (cell.stiffened or self.is_stiff):
             cell.stiffened = True
             starts.append(self._stiff_start(model))
         if effort is _ALONE and model[0].code == "VVV" and self.pilot.d >= 10 and not cell.fits[0].flaws:
@@ -258,7 +258,9 @@ class Search:
         if cell.failures % 2:
             if in_doubt and effort is _ALONE:
                 starts.append(moves.swollen(halves, gains))
-            if k <= _FEW and (in_doubt or (cell.failures == 1 and moves.is_cheap)):
+            if k <= (_FEW if self.budget >= BUDGET else _FEW // 2) and (
+                in_doubt or (cell.failures == 1 and moves.is_cheap)
+            ):
                 trials += self._partitioned([model], 2 if effort is _ALONE and cell.failures > 2 else 1)
         return trials + [self._trial(model, moments) for moments in starts]
 
