@@ -97,6 +97,8 @@ def design(
     families = [Family(name, d) for name in names]
     _check_size(families[0], most or 1)
     pilot = _draw_pilot(rows, pilot_size(most), rng)
+    # Its own stream: how many draws the search takes can hang on rounding, and the centres must not.
+    placing = np.random.default_rng(rng.integers(2**63))
     if covariance_type == "full" and pilot.n < least * (d + 1):
         raise ValueError(
             f"{least} full covariances in {d} columns need {least * (d + 1)} rows, but there are {pilot.n}. Use "
@@ -109,7 +111,7 @@ def design(
     family = min(fits, key=lambda family: (not _is_feasible(family, len(fits[family].params)), fits[family].bic))
     params, _, junk, _, log_flat = fits[family]
     _check_size(family, len(params))
-    rough = Mixture._from_packed(params, family, None)
+    rough = Mixture._from_packed(params[np.argsort(params[:, 1], kind="stable")], family, None)
     weights, variances, k = rough.weights, rough.variances, rough.n_components
 
     typical = np.exp(0.5 * weights @ np.log(variances))
@@ -123,7 +125,7 @@ def design(
     each = max(_LEAST_PER_COMPONENT, len(_FRAMES) * (d + 1) + 3 * (family.n_covariance_parameters(1) - 1))
     count = count or min(max((most or k) * each, 2 * _LEAST_PER_COMPONENT), MOST_TEST_FUNCTIONS)
     roots, n_frames = np.linalg.cholesky(rough._matrices()) / units[:, None], math.ceil(count / (k * (d + 1)))
-    parts = [_frames(rough.means / units, c, roots[c], sizes[c], n_frames, rng) for c in range(k)]
+    parts = [_frames(rough.means / units, c, roots[c], sizes[c], n_frames, placing) for c in range(k)]
     centres = np.stack([part[0] for part in parts], axis=1).reshape(-1, d)[:count] * units
     widths = np.stack([part[1] for part in parts], axis=1).ravel()[:count]
     scales = middle * 2 ** (np.round(2 * np.log2(widths / middle)) / 2)  # Few distinct scales make weighting cheap.
