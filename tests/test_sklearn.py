@@ -57,7 +57,7 @@ def public_cases():
         wanted = inspect.signature(function).parameters
         for key, values in {"global_dtype": [np.float64, np.float32], "global_random_seed": [42]}.items():
             cases = [{**case, key: value} for case in cases for value in values] if key in wanted else cases
-        marks = [pytest.mark.xfail(reason=EXPECTED_FAILURES[name])] if name in EXPECTED_FAILURES else []
+        marks = [pytest.mark.xfail(reason=EXPECTED_FAILURES[name], strict=True)] if name in EXPECTED_FAILURES else []
         yield from (pytest.param(function, case, id=f"{name}-{i}", marks=marks) for i, case in enumerate(cases))
 
 
