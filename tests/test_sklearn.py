@@ -76,15 +76,16 @@ def failing_checks(estimator):
     reasons = {"check_fit1d": "A 1-D input is n scalar observations."}
     if isinstance(estimator, MomentMixture):
         reasons["check_estimators_nan_inf"] = "It refuses to fit gaps, but predicts from a row's observed columns."
-    elif estimator.n_components > 1:
-        reasons["check_sample_weight_equivalence_on_dense_data"] = "With 15 rows in 30 columns no optimum is the best."
     return reasons
 
 
 @parametrize_with_checks(
     [GaussianMixture(), GaussianMixture(2), MomentMixture()], expected_failed_checks=failing_checks
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, request):
+    if estimator.n_components > 1 and "sample_weight_equivalence" in request.node.name:
+        reason = "With 15 rows in 30 columns no optimum is the best, so two searches may or may not agree."
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
     check(estimator)
 
 
