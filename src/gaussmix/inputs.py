@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from gaussmix.rows.array import ArrayRows, Columns
-from gaussmix.rows.base import Array, LocalRows, Rows
+from gaussmix.rows.base import LocalRows, Rows
+from gaussmix.rows.block import Array
 from gaussmix.rows.threads import check_n_jobs
 
 _DLPACK_CUDA = 2
@@ -97,7 +98,7 @@ def _gpu_rows() -> Any:
 
 def on_device(rows: Rows, device: str | None) -> Rows:
     """Host rows, with their passes on the named device."""
-    if device is None or str(device) == "cpu" or hasattr(rows, "each_block"):
+    if device is None or str(device) == "cpu" or rows.on_device:
         return rows
     if not re.fullmatch(r"cuda(:\d+)?", str(device)):
         raise ValueError(f"device must be 'cpu', 'cuda' or such as 'cuda:1'; got {device!r}.")

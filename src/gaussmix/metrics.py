@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from gaussmix.model.mixture import Mixture, as_mixture, make_rng
 from gaussmix.model.spheres import frozen
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 __all__ = ["centroid_index", "jensen_shannon", "parameter_distance", "recovery_rate"]
 

@@ -18,7 +18,7 @@ from gaussmix.model.describe import count
 from gaussmix.model.files import replacing
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.notices import require_memory
-from gaussmix.rows.base import Array, Block, counted_weights
+from gaussmix.rows.block import Array, Block, counted_weights
 from gaussmix.tables.layout import TextOptions
 from gaussmix.tables.reader import Files, expand
 from gaussmix.tables.sql import Database, identifier

@@ -16,7 +16,8 @@ from gaussmix.em.soundness import climb_soundly, evidence
 from gaussmix.kernels.packed import width, with_layout
 from gaussmix.model.density import Density, pass_cost
 from gaussmix.model.families import Family
-from gaussmix.rows.base import KEPT_VALUES, Array, Block, Rows, Summary
+from gaussmix.rows.base import KEPT_VALUES, Rows, Summary
+from gaussmix.rows.block import Array, Block
 
 FIRST_RANGE = 9
 _POLISH_ALL = 2e8  # Every model is climbed on all the rows if one pass over them all takes fewer nanoseconds.

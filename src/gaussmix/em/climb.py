@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gaussmix.em.passes import Pass
 from gaussmix.kernels import advance as step
 from gaussmix.kernels.constrain import constrain
 from gaussmix.kernels.decompose import decompose
-from gaussmix.kernels.gaps import accumulate_with_gaps, gap_table
+from gaussmix.kernels.gaps import gap_table
 from gaussmix.kernels.linalg import factorise
 from gaussmix.kernels.packed import unpack
-from gaussmix.kernels.sums import accumulate
 from gaussmix.model.density import pass_cost
 from gaussmix.model.families import Family
-from gaussmix.rows.base import Array, Block, Rows, Summary
+from gaussmix.model.precision import float32_factors, float32_noise, suits_float32
+from gaussmix.rows.base import Rows
+from gaussmix.rows.block import Array, Block
 from gaussmix.rows.threads import for_each, thread_count
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class Rules:
     per_row: bool = False  # scikit-learn's rule, instead of a bound on the total gain that remains
     accelerate: bool = True
     held: Held | None = None
+    pool: bool = False  # whether the moments of a tied fit may give every component the pooled covariance
     on_pass: Callable[[int, float], None] | None = None  # hears the step number and the best likelihood
 
 
@@ -79,39 +82,6 @@ _SINGULAR = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Pass:
-    """The block function of the E-step, for the models in `spans`."""
-
-    factors: Array
-    table: Array | None  # for rows with gaps
-    spans: Array
-    shared: Array
-    most_components: int
-    reweighs: Sequence[Any]  # for each model, or empty
-
-    def __call__(self, block: Block) -> Summary:
-        totals = np.zeros(self.factors.shape), np.zeros((len(self.shared), 2))
-        if not self.reweighs:
-            self._add(block, None, self.spans, totals)
-        for m in range(len(self.spans) if self.reweighs else 0):
-            self._add(block, self.reweighs[self.spans[m, 0]](block), self.spans[m : m + 1], totals)
-        return totals
-
-    def _add(self, block: Block, weights: Array | None, spans: Array, totals: tuple[Array, Array]) -> None:
-        """`weights` replace the block's own."""
-        if block.device:
-            block.device.accumulate(weights, self.factors, spans, totals)
-            return
-        weights = block.weights if weights is None else weights
-        if block.has_gaps and self.table is not None:
-            accumulate_with_gaps(
-                block.values, weights, self.factors, self.table, spans, self.shared, self.most_components, totals
-            )
-        else:
-            accumulate(block.values, weights, self.factors, None, spans, self.shared, self.most_components, totals)
-
-
 class Batch:
     """The parameters of several models in one layout, and their M-step."""
 
@@ -124,11 +94,14 @@ class Batch:
         self.params = np.concatenate([start.packed for start in starts])
         self.factors = np.zeros(self.params.shape)
         self.families = np.array([start.family.rule for start in starts])
-        self.shared = np.array([start.family.code == "EEE" for start in starts])
+        self.tied = np.array([start.family.code == "EEE" for start in starts])
         # Diagonal families are floored before they are constrained, and must not be again.
         self.matrix_floor = rules.floor[:-1] * starts[0].family.full
         self.reweighs = [start.reweigh for start in starts if start.reweigh]
         self.unsettled = np.zeros(len(starts))
+        self.cost = pass_cost(*self.params.shape)
+        self.may_pool = rules.pool and self.d >= 6 and min(sizes) > 1 and bool(self.tied.all())
+        self.was_float32 = False  # the last pass
         self.frames = None if all(start.family.closed_form for start in starts) else self._first_frames(sizes)
 
     def _first_frames(self, sizes: list[int]) -> Array:
@@ -154,15 +127,22 @@ class Batch:
             rules.held.restore(self.params)
 
     def factorise(self, spans: Array) -> None:
-        if not factorise(self.params, spans, self.shared, self.matrix_floor, self.factors):
+        # Rounding to float32 must not be what makes a covariance singular.
+        floor = self.matrix_floor + 1e-300 if self.was_float32 else self.matrix_floor
+        if not factorise(self.params, spans, self.tied, floor, self.factors):
             raise ValueError(_SINGULAR)
 
-    def read(self, rows: Rows, spans: Array) -> Summary:
+    def read(self, rows: Rows, spans: Array, in_float32: bool = False) -> tuple[Array, Array]:
         """One pass: the sums and the log-likelihood of the models in `spans`."""
         self.factorise(spans)
-        cost = pass_cost(len(spans) * len(self.params) // len(self.spans), self.params.shape[1])
-        table = None if rows.has_gaps is False else gap_table(self.factors, self.d)
-        return rows.reduce(Pass(self.factors, table, spans, self.shared, self.most, self.reweighs), cost)
+        d, cost = self.d, self.cost * len(spans) / len(self.spans)
+        table = None if rows.has_gaps is False else gap_table(self.factors, d)
+        e_step = Pass(self.factors, table, spans, self.tied, self.most, self.reweighs, d)
+        pool = self.may_pool and table is None and not rows.on_device and rows.n_rows * cost > 1e6
+        rounded = float32_factors(self.params, self.factors, d) if in_float32 else None
+        totals = None if rounded is None else e_step.read_in_float32(rows, cost, pool, rounded)
+        self.was_float32 = totals is not None
+        return totals or e_step.read(rows, cost, pool)
 
 
 def m_step(family: Family, moments: Array, rules: Rules) -> Array:
@@ -183,10 +163,11 @@ def _climb_together(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[F
     controls[:, step.TRUST] = 1.0
     controls[:, [step.LIKELIHOOD, step.MAX_STEPS, step.TARGET]] = [(s.previous, s.max_steps, s.target) for s in starts]
     slack, scratch = rules.floor[:-1] + rules.ridge, np.empty((2, params.shape[1]))
-    noise = rows.rounding and rows.rounding * rows.survey.mass
+    mass = rows.survey.mass
+    in_float32 = suits_float32(rows, batch.cost) and 1e-6 < mass / rows.n_rows < 1e6
     monotone = rules.ridge == 0 and not rules.per_row
-    stopping = rules.tolerance, rules.haste, noise, rules.per_row, rules.accelerate, monotone
-    turning = (0.01 * rules.tolerance / (1 if rules.per_row else rows.survey.mass), 3) if rules.accelerate else ()
+    stopping = rules.tolerance, rules.haste, rules.per_row, rules.accelerate, monotone
+    turning = (0.01 * rules.tolerance / (1 if rules.per_row else mass), 3) if rules.accelerate else ()
 
     point[:] = params
     batch.maximise(point, spans[[not start.exact for start in starts]], *turning)
@@ -194,11 +175,26 @@ def _climb_together(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[F
     owner = np.repeat(spans[:, 0], spans[:, 2] - spans[:, 1])
     history = []
     while True:
-        sums, likelihoods = batch.read(rows, spans)
+        is_rounded = in_float32 or batch.was_float32
+        sums, likelihoods = batch.read(rows, spans, in_float32)
+        noise = float32_noise(likelihoods[:, 0], mass, batch.d) if is_rounded else mass * rows.rounding
+        if in_float32 and rules.tolerance:  # float64 takes over once the gains are too small to see.
+            in_float32 = bool((np.abs(likelihoods[:, 0] - controls[:, step.LIKELIHOOD])[spans[:, 0]] > noise).any())
         if rules.held is not None:
             rules.held.pin_means(sums)
         going = step.advance(
-            sums, sums.reshape(-1), likelihoods, params, spans, controls, state, planes, slack, scratch, *stopping
+            sums,
+            sums.reshape(-1),
+            likelihoods,
+            params,
+            spans,
+            controls,
+            state,
+            planes,
+            slack,
+            scratch,
+            noise,
+            *stopping,
         )
         history.append(controls[:, step.LIKELIHOOD].copy())
         if rules.on_pass is not None:
@@ -216,6 +212,8 @@ def _climb_together(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[F
             controls[:, step.UNSETTLED] = batch.unsettled
 
     traces, best, images = np.array(history).T, state[step.BEST].copy(), state[step.IMAGE].copy()
+    if monotone and rows.dtype is np.float32:  # Only rounding can have put a step above a later one.
+        traces[:, 1:] = np.minimum.accumulate(traces[:, :0:-1], axis=1)[:, ::-1]
     outcomes = controls[:, [step.LIKELIHOOD, step.DOUBT, step.CONVERGED, step.STEPS]].tolist()
     fits = []
     for m, low, high in batch.spans.tolist():

@@ -17,7 +17,8 @@ from gaussmix.kernels.packed import width
 from gaussmix.model.families import Family, resolve_families
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.notices import DegenerateFitWarning, NotConverged, range_edge_warnings, require_memory
-from gaussmix.rows.base import Rows, column_label
+from gaussmix.rows.base import Rows
+from gaussmix.rows.block import column_label
 
 _GLANCE = 4000  # rows: enough for the columns' scales, when there is no start to find
 _PARAMETER_COPIES = 20  # the climb's state, the sums in flight, and the results

@@ -7,7 +7,7 @@ import numpy as np
 
 from gaussmix.kernels.packed import width
 from gaussmix.model.families import Family
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 _SOURCES = {"weights": "weights_init", "means": "means_init", "covariances": "precisions_init"}
 

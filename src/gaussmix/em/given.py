@@ -15,7 +15,8 @@ from gaussmix.em.soundness import EMPTY, judge
 from gaussmix.kernels.packed import diagonals, pack
 from gaussmix.model.density import Density
 from gaussmix.model.families import Family
-from gaussmix.rows.base import Array, Rows, make_block
+from gaussmix.rows.base import Rows
+from gaussmix.rows.block import Array, Block
 
 _STARTER_VALUES = 2**22  # scikit-learn's starts see this much of the data, or all of it
 
@@ -78,9 +79,7 @@ def _matching_moments(parts: dict[str, Any], family: Family, k: int, pilot: Pilo
     if parts["means"] is not None:
         units = np.ones(d) if spherical else np.where(pilot.constant, 1, pilot.scale)
         nearest = Density(pack(np.ones(k), parts["means"], np.tile(units**2, (k, 1))), d)
-        return from_labels(
-            pilot, nearest.labels(make_block(pilot.filled, None, 0, None)).astype(np.intp), k, family.full
-        )
+        return from_labels(pilot, nearest.labels(Block(pilot.filled)).astype(np.intp), k, family.full)
     moments = from_labels(pilot, next(partitions(pilot, k, spherical, family.full, rng)), k, family.full)
     moments = moments[np.argsort(moments[:, 1])]
     if parts["weights"] is not None and np.ptp(parts["weights"]) > 0:

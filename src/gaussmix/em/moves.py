@@ -14,7 +14,7 @@ from gaussmix.kernels.merge import merge_costs, merged
 from gaussmix.kernels.packed import diagonals, with_layout
 from gaussmix.kernels.partition import kmeans
 from gaussmix.model.density import Density
-from gaussmix.rows.base import Array, read_only
+from gaussmix.rows.block import Array, read_only
 
 
 def _steadied(moments: Array, typical: Array, d: int, n: float, pseudo_rows: float) -> Array:

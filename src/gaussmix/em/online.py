@@ -14,7 +14,8 @@ from gaussmix.kernels.merge import merged
 from gaussmix.model.density import Density
 from gaussmix.model.mixture import Mixture
 from gaussmix.rows.array import ArrayRows
-from gaussmix.rows.base import Array, Rows
+from gaussmix.rows.base import Rows
+from gaussmix.rows.block import Array
 
 _RESERVOIR_ROWS = 50_000
 _RESERVOIR_VALUES = 2**21

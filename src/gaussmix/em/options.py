@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gaussmix.em.climb import Rules
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 if TYPE_CHECKING:
     from gaussmix.em.pilot import Pilot
@@ -103,5 +103,6 @@ class Options:
             tolerance=negligible if is_auto(self.tol) else float(self.tol),
             per_row=not is_auto(self.tol),
             accelerate=self.solver == "auto",
+            pool=not pilot.is_coarse,
             on_pass=progress and (lambda step, likelihood: progress(stage, step, likelihood / mass)),
         )

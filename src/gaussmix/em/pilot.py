@@ -10,7 +10,8 @@ from gaussmix.kernels.linalg import factorise
 from gaussmix.kernels.packed import diagonals, width
 from gaussmix.kernels.partition import group_moments
 from gaussmix.rows.array import ArrayRows
-from gaussmix.rows.base import LARGEST, Array, Block, Rows, column_label, read_only
+from gaussmix.rows.base import LARGEST, Rows
+from gaussmix.rows.block import Array, Block, column_label, read_only
 
 NO_SPREAD_FLOOR = 1e-9
 _FLOOR_SHARE = 1e-7  # of a column's local variance
@@ -26,7 +27,7 @@ class Pilot:
         self.rows = ArrayRows(values, None if (weights == 1).all() else weights, source.names, source.n_jobs)
         ordered = np.sort(values.T, axis=1)
         self.has_gaps = bool(np.isnan(ordered[:, -1]).any())
-        self.block = Block(values, None, 0, self.has_gaps)
+        self.block = Block(values, has_gaps=self.has_gaps)
         if (huge := np.fmax(-ordered[:, 0], np.fmax.reduce(ordered, axis=1)) > LARGEST).any():
             raise ValueError(
                 f"Values in {column_label(source.names, int(huge.argmax()))} are too large to square. Rescale them."
@@ -42,6 +43,8 @@ class Pilot:
         # Nor can a variance be known more finely than float64 holds the values.
         floor = np.maximum(floor, (1e-15 * np.nan_to_num(np.abs(ordered[:, 0])) * self.constant) ** 2)
         self.floor = np.append(floor, floor[~self.constant].min() if not self.constant.all() else floor.max())
+        # A component can collapse onto one value of such a column even if its covariance is shared.
+        self.is_coarse = bool((self.step > 0.2 * self.scale).any())
         self._point_masses: dict[int, tuple[Array, Array]] = {}
         self._overall: dict[bool, tuple[Array, Array]] = {}
 

@@ -23,7 +23,7 @@ from gaussmix.em.soundness import evidence, judge
 from gaussmix.kernels.packed import with_layout
 from gaussmix.model.density import Density, pass_cost
 from gaussmix.model.families import Family
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 _TOLERANCE = 0.02  # nats: enough to rank optima
 _DISTINCT = 0.25  # nats between fits that count as different optima

@@ -16,7 +16,8 @@ from gaussmix.em.climb import Fit, Rules, Start, climb
 from gaussmix.em.pilot import Pilot
 from gaussmix.kernels.packed import diagonals, unpack
 from gaussmix.model.families import Family
-from gaussmix.rows.base import Array, Rows, column_label
+from gaussmix.rows.base import Rows
+from gaussmix.rows.block import Array, column_label
 
 EMPTY, FEW_ROWS, ONE_VALUE, FLAT = "empty", "few rows", "one value", "flat"
 

@@ -13,12 +13,14 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from gaussmix.model.density import Density
 from gaussmix.model.describe import as_text
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture, make_rng
 from gaussmix.model.notices import NotConverged
 from gaussmix.model.uncertainty import Bootstrap
-from gaussmix.rows.base import Array, Rows
+from gaussmix.rows.base import Rows
+from gaussmix.rows.block import Array
 
 _PARAMETERS = ("weights_", "means_", "covariances_", "precisions_cholesky_")
 
@@ -94,20 +96,24 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         """Fit, and return each row's likeliest component."""
         return self.fit(X, y, sample_weight).predict(X)
 
+    def _per_row(self, X: Any) -> tuple[Density, Rows]:
+        mixture, rows = self._prepare(X)
+        return mixture._density.suited_to(rows), rows
+
     def predict(self, X: Any) -> Any:
         """Each row's likeliest component."""
-        mixture, rows = self._prepare(X)
-        return rows.map(mixture._density.labels, mixture._density.cost, (), np.intp)
+        density, rows = self._per_row(X)
+        return rows.map(density.labels, density.cost, (), np.intp)
 
     def predict_proba(self, X: Any) -> Any:
         """The probability of each component given each row, as (n, k)."""
-        mixture, rows = self._prepare(X)
-        return rows.map(mixture._density.responsibilities, mixture._density.cost, (mixture.n_components,), rows.dtype)
+        density, rows = self._per_row(X)
+        return rows.map(density.responsibilities, density.cost, (len(density.params),), rows.dtype)
 
     def score_samples(self, X: Any) -> Any:
         """Each row's log-density."""
-        mixture, rows = self._prepare(X)
-        return rows.map(mixture._density.logpdf, mixture._density.cost, (), rows.dtype)
+        density, rows = self._per_row(X)
+        return rows.map(density.logpdf, density.cost, (), rows.dtype)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""

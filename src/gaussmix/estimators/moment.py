@@ -17,7 +17,8 @@ from gaussmix.moments.design import pilot_size
 from gaussmix.moments.fit import MomentOptions, MomentResult, fit_sketch, make_sketch
 from gaussmix.moments.sketch import Sketch
 from gaussmix.rows.array import ArrayRows
-from gaussmix.rows.base import Array, Rows
+from gaussmix.rows.base import Rows
+from gaussmix.rows.block import Array
 
 
 class MomentMixture(MixtureEstimator):

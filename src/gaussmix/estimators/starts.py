@@ -7,7 +7,7 @@ from sklearn.utils import check_random_state
 
 from gaussmix.kernels.packed import width
 from gaussmix.kernels.partition import group_moments
-from gaussmix.rows.base import Array, read_only
+from gaussmix.rows.block import Array, read_only
 from gaussmix.rows.threads import one_library_thread
 
 NAMED_STARTS = ("kmeans", "k-means++", "random", "random_from_data")

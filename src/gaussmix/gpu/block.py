@@ -11,7 +11,7 @@ import torch
 from triton import cdiv, knobs, next_power_of_2
 
 from gaussmix.gpu import kernels
-from gaussmix.rows.base import Array, read_only
+from gaussmix.rows.block import Array, read_only
 
 BUFFER_VALUES = 2**25  # the most log-densities, or partial sums, held at once
 _TILE_VALUES = 2048  # per program, so that it stays in registers

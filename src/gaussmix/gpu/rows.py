@@ -13,7 +13,8 @@ import torch
 from triton import knobs
 
 from gaussmix.gpu.block import DeviceBlock
-from gaussmix.rows.base import Array, Block, LocalRows, Survey, make_block
+from gaussmix.rows.base import LocalRows, Survey
+from gaussmix.rows.block import Array, Block
 
 BLOCK_VALUES = 2**27
 _NO_GAPS = "The data has missing values (NaN), which the GPU path does not cover. Fit it on the CPU, with device='cpu'."
@@ -35,6 +36,8 @@ def free_bytes(device: torch.device) -> float:
 
 
 class DeviceRows(LocalRows):
+    on_device = True
+
     @abstractmethod
     def each_block(self, use: Callable[[DeviceBlock], object]) -> None: ...
 
@@ -79,9 +82,7 @@ class TensorRows(DeviceRows):
             block = DeviceBlock(values, weights, start)
             if not self._checked:
                 is_sound = values.isfinite().all() and (weights is None or (weights.isfinite() & (weights >= 0)).all())
-                if (
-                    not is_sound and make_block(block.values, block.weights, start, None).has_gaps
-                ):  # It names other faults.
+                if not is_sound and Block(block.values, block.weights, start, None).has_gaps:  # It names other faults.
                     raise ValueError(_NO_GAPS.replace("with device='cpu'", "from X.cpu()"))
             use(block)
         self._checked = True

@@ -180,9 +180,9 @@ def advance(
     planes: Array,
     slack: Array,
     scratch: Array,
+    noise: float,
     tolerance: float,
     haste: float,
-    noise: float,
     per_row: bool,
     accelerate: bool,
     monotone: bool,
@@ -233,7 +233,7 @@ def advance(
                 control[TRUST] = min(1.0, 2 * control[TRUST])
             if accelerate and not control[CONVERGED] and control[SLOWNESS] > 1.5:
                 leap_depth = int(control[DEPTH])
-            control[LIKELIHOOD], control[DOUBT] = likelihoods[model]
+            control[LIKELIHOOD], control[DOUBT] = likelihoods[model, 0], likelihoods[model, 1]
         if done:
             continue
         point, leap = planes[POINT, low:high], flat_sums[low:high]

@@ -15,7 +15,8 @@ def constrain(moments: Array, spans: Array, rules: Array, floor: Array, ridge: f
     """
     d = len(floor) - 1
     for m in range(len(spans)):
-        volume, shape, orientation = rules[spans[m, 0]]
+        rule = rules[spans[m, 0]]
+        volume, shape, orientation = rule[0], rule[1], rule[2]
         model = params[spans[m, 1] : spans[m, 2]]
         for c in range(len(model)):
             copy(model[c], moments[spans[m, 1] + c])

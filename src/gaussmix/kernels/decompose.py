@@ -157,7 +157,8 @@ def decompose(
     """
     d = len(floor)
     for m in range(len(spans)):
-        volume, shape, orientation = rules[spans[m, 0]]
+        rule = rules[spans[m, 0]]
+        volume, shape, orientation = rule[0], rule[1], rule[2]
         if shape == IDENTITY or (volume == shape and orientation in (IDENTITY, shape)):
             continue
         model, frames = params[spans[m, 1] : spans[m, 2]], all_frames[spans[m, 1] : spans[m, 2]]

@@ -8,14 +8,18 @@ import math
 
 import numpy as np
 
+from gaussmix.kernels.densities import FARTHEST, NEGLIGIBLE, UNDERFLOW
+from gaussmix.kernels.elementary import exp, log
 from gaussmix.kernels.jit import Array, helper, kernel
 from gaussmix.kernels.linalg import LOG_2PI, copy
 from gaussmix.kernels.scores import score
-from gaussmix.kernels.simd import EXP_UNDERFLOW, NARROW, Vec, exp, greater_bits, if_greater, log, store, total
-from gaussmix.kernels.simd import full_narrow as full
+from gaussmix.kernels.simd import NARROW, Vec, greater_bits, if_greater, store, total
 from gaussmix.kernels.simd import load_narrow as load
-from gaussmix.kernels.sums import NEGLIGIBLE, NO_WEIGHTS, accumulate
-from gaussmix.kernels.tiles import FARTHEST
+from gaussmix.kernels.simd import zeros_narrow as zeros
+from gaussmix.kernels.sums import accumulate
+from gaussmix.kernels.tiles import NO_WEIGHTS
+
+_NEGLIGIBLE, _UNDERFLOW = NEGLIGIBLE[np.dtype(float)], UNDERFLOW[np.dtype(float)]
 
 
 def gap_table(factors: Array, d: int) -> Array:
@@ -56,22 +60,22 @@ def _complete(row: Array, columns: Array, m: int, table: Array, at: int, work: A
     """
     d = len(row)
     inverse, precision, centred, spread = table[1 + d :], table[1 + d + d * d :], work[1:], work[1 + d :]
-    for j in columns[m:]:
-        store(centred, j, lane, row[j] - load(table, 1 + j, at))
+    for b in range(m, d):
+        store(centred, columns[b], lane, row[columns[b]] - load(table, 1 + columns[b], at))
     for a in range(m):
         for b in range(m):
             store(spread, a * m + b, lane, load(precision, columns[a] * d + columns[b], at))
-        pull = full(0.0)
-        for j in columns[m:]:
-            pull -= load(precision, columns[a] * d + j, at) * load(centred, j, lane)
+        pull = zeros(work)
+        for b in range(m, d):
+            pull -= load(precision, columns[a] * d + columns[b], at) * load(centred, columns[b], lane)
         store(centred, columns[a], lane, pull)
-    distance = full(-m * LOG_2PI)
+    distance = zeros(work) - m * LOG_2PI
     for a in range(m):  # Gauss-Jordan, in place, solving for the gaps as it goes.
         pivot = load(spread, a * m + a, lane)
         pivot = if_greater(pivot, 1e-300, pivot, 1e-300)
         distance += log(pivot)
         reciprocal = 1.0 / pivot
-        store(spread, a * m + a, lane, full(1.0))
+        store(spread, a * m + a, lane, zeros(work) + 1.0)
         for b in range(a * m, a * m + m):
             store(spread, b, lane, load(spread, b, lane) * reciprocal)
         solved = load(centred, columns[a], lane) * reciprocal
@@ -79,13 +83,13 @@ def _complete(row: Array, columns: Array, m: int, table: Array, at: int, work: A
         for other in range(m):
             if other != a:
                 scale = load(spread, other * m + a, lane)
-                store(spread, other * m + a, lane, full(0.0))
+                store(spread, other * m + a, lane, zeros(work))
                 for b in range(m):
                     change = scale * load(spread, a * m + b, lane)
                     store(spread, other * m + b, lane, load(spread, other * m + b, lane) - change)
                 store(centred, columns[other], lane, load(centred, columns[other], lane) - scale * solved)
     for a in range(d):
-        z = full(0.0)
+        z = zeros(work)
         for j in range(a + 1):
             z += load(inverse, a * d + j, at) * load(centred, j, lane)
         distance += z * z
@@ -100,13 +104,13 @@ def _weigh(
     for lane in range(0, k, NARROW):
         at = start + lane
         distance = _complete(row, columns, m, table, at, work, lane)
-        store(work, 0, lane, load(table, 0, at) - 0.5 * if_greater(full(FARTHEST), distance, distance, FARTHEST))
+        store(work, 0, lane, load(table, 0, at) - 0.5 * if_greater(FARTHEST, distance, distance, FARTHEST))
     peak = -math.inf
     for c in range(k):
         peak = max(peak, work[0, c])
     if k % NARROW:
-        store(work, 0, k, full(-math.inf))
-    mass = full(0.0)
+        store(work, 0, k, zeros(work) - math.inf)
+    mass = zeros(work)
     for lane in range(0, k, NARROW):
         term = exp(load(work, 0, lane) - peak, cutoff)
         store(work, 0, lane, term)
@@ -160,7 +164,7 @@ def _accumulate_partial(
             n_whole += 1
         for s in range(len(spans) if 0 < m < len(row) else 0):
             start, k = spans[s, 1], spans[s, 2] - spans[s, 1]
-            peak, mass = _weigh(row, columns, m, table, start, k, NEGLIGIBLE, work)
+            peak, mass = _weigh(row, columns, m, table, start, k, _NEGLIGIBLE, work)
             doubt = math.log(mass) if mass > 1 else 0.0
             likelihoods[spans[s, 0], 0] += weight * (peak + doubt)
             likelihoods[spans[s, 0], 1] += weight * doubt
@@ -174,13 +178,13 @@ def accumulate_with_gaps(
     factors: Array,
     table: Array,
     spans: Array,
-    shared: Array,
+    tied: Array,
     most_components: int,
-    totals: tuple[Array, Array],
+    totals: tuple[Array, Array, Array],
 ) -> None:
     """As `accumulate`, with each gap at its conditional moments. Rows with nothing observed add nothing."""
     if factors.shape[1] == 1 + 2 * block.shape[1]:
-        accumulate(block, weights, factors, table, spans, shared, most_components, totals)
+        accumulate(block, weights, factors, table, spans, tied, most_components, totals)
         return
     sums, whole, whole_weights = (
         np.zeros((factors.shape[1], table.shape[1])),
@@ -190,7 +194,7 @@ def accumulate_with_gaps(
     weights, scratch = NO_WEIGHTS if weights is None else weights, _scratch(block.shape[1], most_components)
     n = _accumulate_partial(block, weights, table, spans, *scratch, whole, whole_weights, sums, totals[1])
     whole.flags.writeable = whole_weights.flags.writeable = False
-    accumulate(whole[:n], whole_weights[:n], factors, None, spans, shared, most_components, totals)
+    accumulate(whole[:n], whole_weights[:n], factors, None, spans, tied, most_components, totals)
     np.add(totals[0], sums[:, : len(factors)].T, out=totals[0])
 
 
@@ -203,7 +207,7 @@ def _score_partial(
         m = _list_columns(block[i], columns)
         if m == 0:
             continue
-        peak, mass = _weigh(block[i], columns, m, table, 0, k, EXP_UNDERFLOW, work)
+        peak, mass = _weigh(block[i], columns, m, table, 0, k, _UNDERFLOW, work)
         label = 0
         for c in range(k):
             if work[0, c] > work[0, label]:
@@ -211,25 +215,26 @@ def _score_partial(
             if len(responsibilities):
                 responsibilities[i, c] = work[0, c] / mass
         best[0, i], best[1, i], best[2, i] = peak + math.log(mass) if m < d else 0.0, label, 1 / mass
-        for j in columns[: m if len(filled) else 0]:
+        for a in range(m if len(filled) else 0):
+            j = columns[a]
             filled[i, j] = 0.0
             for c in range(k):
                 filled[i, j] += work[0, c] / mass * (table[1 + j, c] + work[1 + j, c])
 
 
 def score_with_gaps(
-    block: Array, factors: Array, table: Array, shared: bool, responsibilities: Array | None, filled: Array | None
+    block: Array, factors: Array, table: Array, tied: bool, responsibilities: Array | None, filled: Array | None
 ) -> Array:
     """As `score`, over each row's observed columns. Sets the gaps in `filled`, if given, to their expectations."""
     k, d = len(factors), block.shape[1]
     if factors.shape[1] > 1 + 2 * d:
-        best = score(block, factors, shared, responsibilities)
+        best = score(block, factors, tied, responsibilities)
         outputs = (np.empty((0, 0)) if output is None else output for output in (responsibilities, filled))
         _score_partial(block, table, k, *_scratch(d, k), best, *outputs)
         return best
     if filled is None:
-        return score(block, factors, shared, responsibilities, table)
+        return score(block, factors, tied, responsibilities, table)
     responsibilities = np.empty((len(block), k))
-    best = score(block, factors, shared, responsibilities, table)
+    best = score(block, factors, tied, responsibilities, table)
     np.copyto(filled, responsibilities @ factors[:, 1 : 1 + d], where=np.isnan(block))
     return best

@@ -1,59 +1,141 @@
 """How kernels are compiled.
 
-Kernels are serial, release the GIL and allocate nothing: callers own the threads and the memory.
+Kernels are serial, release the GIL and allocate nothing: callers own the threads and the memory. Their arrays
+become views (see `views`), and the compiler is told to keep code small, because users wait for it once.
 """
 
+import gc
 import logging
 from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import event, ir, typed_passes, untyped_passes
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir_utils import build_definitions
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from gaussmix.kernels.views import as_view
+
 Array = NDArray[Any]
+Function = Callable[..., Any]
+
+# They rewrite closures and whole-array expressions, which kernels do not have.
+_IDLE_PASSES = untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites
+
+
+def _marker(attribute: str) -> Any:
+    """A call that gives the calling function this LLVM attribute."""
+
+    @intrinsic
+    def mark(typer: Any) -> Any:
+        return numba.void(), lambda context, builder, *_: builder.function.attributes.add(attribute)
+
+    return mark
+
+
+_keep_small, _keep_apart = _marker("optsize"), _marker("noinline")
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _Prologue(FunctionPass):
+    """Starts a function with its marker, and with `x = as_view(x)` for each array argument."""
+
+    _name = "gaussmix_prologue"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        entry, body = state.func_ir.blocks[min(state.func_ir.blocks)], []
+
+        def assigned(value: Any) -> Any:
+            body.append(ir.Assign(value, entry.scope.make_temp(entry.loc), entry.loc))
+            return body[-1].target
+
+        def call(function: Any, *arguments: Any) -> Any:
+            return ir.Expr.call(assigned(ir.Global("prologue", function, entry.loc)), arguments, (), entry.loc)
+
+        assigned(call(state.pipeline.marker))
+        for statement in entry.body:
+            value = getattr(statement, "value", None)
+            if isinstance(value, ir.Arg) and isinstance(state.args[value.index], numba.types.Array):
+                statement.value = call(as_view, assigned(value))
+            body.append(statement)
+        entry.body = body
+        state.func_ir._definitions = build_definitions(state.func_ir.blocks)
+        return True
+
+
+class _Compiler(CompilerBase):
+    marker = _keep_small
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [entry for entry in pipeline.passes if entry[0] not in _IDLE_PASSES]
+        pipeline.add_pass_after(_Prologue, untyped_passes.IRProcessing)
+        pipeline.finalize()
+        return [pipeline]
+
+
+class _LoopCompiler(_Compiler):
+    marker = _keep_apart
+
 
 _OPTIONS = {
     "error_model": "numpy",
     # Not full fastmath, which assumes that NaN and infinity never occur.
     "fastmath": {"contract", "reassoc", "nsz"},
     "no_cfunc_wrapper": True,
-    # Without reference counts a slice is free, and compiling is much quicker.
     "_nrt": False,
 }
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk if there is anywhere to."""
     try:
-        return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+        return numba.njit(function, nogil=True, cache=True, pipeline_class=_Compiler, **_OPTIONS)
     except RuntimeError:  # A read-only install with a read-only home.
-        return numba.njit(function, nogil=True, **_OPTIONS)
+        return numba.njit(function, nogil=True, pipeline_class=_Compiler, **_OPTIONS)
 
 
-def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, no_cpython_wrapper=True, pipeline_class=_Compiler, **_OPTIONS)
 
 
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a helper that is small enough to belong inside its callers' loops."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+def inlined(function: Function) -> Function:
+    """Compile a helper that belongs inside its callers' loops."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, pipeline_class=_Compiler, **_OPTIONS)
 
 
-class _CompileNotice(event.Listener):
-    """Explains the wait the first time that a kernel is not in the cache."""
+def tight_loop(function: Function) -> Function:
+    """Compile a helper that is worth unrolling and vectorising, once for all its callers."""
+    return numba.njit(function, no_cpython_wrapper=True, pipeline_class=_LoopCompiler, **_OPTIONS)
+
+
+class _Compiling(event.Listener):
+    """Explains the wait the first time, and pauses garbage collection, which would add a tenth to it."""
 
     said = False
 
+    def __init__(self) -> None:
+        self.paused: list[bool] = []
+
     def on_start(self, started: Any) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
-        if not self.said and module.startswith(__package__):
+        is_ours = (started.data["dispatcher"].py_func.__module__ or "").startswith(__package__)
+        self.paused.append(is_ours and gc.isenabled())
+        if is_ours:
+            gc.disable()
+        if is_ours and not self.said:
             self.said = True
             logging.getLogger("gaussmix").warning("gaussmix is compiling for this machine; later runs skip this.")
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if self.paused.pop():
+            gc.enable()
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _Compiling())

@@ -2,7 +2,7 @@
 
 import math
 
-from gaussmix.kernels.jit import Array, helper, kernel
+from gaussmix.kernels.jit import Array, helper, kernel, tight_loop
 from gaussmix.kernels.packed import diagonal_step
 
 LOG_2PI = math.log(2 * math.pi)
@@ -10,7 +10,7 @@ LOG_2PI = math.log(2 * math.pi)
 RELATIVE_FLOOR = 1e-11
 
 
-@helper
+@tight_loop
 def dot(a: Array, b: Array, n: int) -> float:
     result = 0.0
     for i in range(n):
@@ -18,19 +18,19 @@ def dot(a: Array, b: Array, n: int) -> float:
     return result
 
 
-@helper
+@tight_loop
 def add_scaled(target: Array, scale: float, source: Array, n: int) -> None:
     for i in range(n):
         target[i] += scale * source[i]
 
 
-@helper
+@tight_loop
 def copy(target: Array, source: Array) -> None:
     for i in range(len(source)):
         target[i] = source[i]
 
 
-@helper
+@tight_loop
 def fill(target: Array, value: float) -> None:
     for i in range(len(target)):
         target[i] = value
@@ -78,17 +78,17 @@ def invert_lower(lower: Array, d: int) -> None:
 
 
 @kernel
-def factorise(params: Array, spans: Array, shared: Array, floor: Array, factors: Array) -> bool:
+def factorise(params: Array, spans: Array, tied: Array, floor: Array, factors: Array) -> bool:
     """Fill `factors` with [log of the density's peak times the weight, mean, inverse Cholesky factor].
 
-    Row m of `spans` is (index, first component, end) of a model, and `shared[index]` says that its
+    Row m of `spans` is (index, first component, end) of a model, and `tied[index]` says that its
     components have one covariance. Returns whether every covariance is positive definite.
     """
     d = len(floor)
     log_determinant = 0.0
     for m in range(len(spans)):
         for c in range(spans[m, 1], spans[m, 2]):
-            if shared[spans[m, 0]] and c > spans[m, 1]:
+            if tied[spans[m, 0]] and c > spans[m, 1]:
                 copy(params[c, 1 + d :], params[c - 1, 1 + d :])
                 copy(factors[c], factors[c - 1])
             else:

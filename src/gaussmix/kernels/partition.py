@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from gaussmix.kernels.densities import plain_distance
 from gaussmix.kernels.jit import Array, helper, kernel
 from gaussmix.kernels.linalg import add_scaled, copy, dot, fill
-from gaussmix.kernels.simd import WIDE, full, if_greater, load, store, total
-from gaussmix.kernels.tiles import plain_distance
+from gaussmix.kernels.simd import WIDE, if_greater, load, store, total, zeros
 
 _WEIGHT, _NEAREST, _LABEL, _N_LINES = range(4)
 
@@ -17,7 +17,9 @@ def _draw(lines: Array, n: int, mass: float, uniform: float, by_distance: bool) 
     """A row drawn in proportion to its weight, times its squared distance to the centres so far."""
     left = uniform * mass
     for start in range(0, n, WIDE):
-        odds = load(lines, _WEIGHT, start) * (load(lines, _NEAREST, start) if by_distance else full(1.0))
+        odds = load(lines, _WEIGHT, start)
+        if by_distance:
+            odds *= load(lines, _NEAREST, start)
         if total(odds) > left:
             for i in range(start, min(start + WIDE, n)):
                 left -= lines[_WEIGHT, i] * (lines[_NEAREST, i] if by_distance else 1.0)
@@ -31,7 +33,7 @@ def _draw(lines: Array, n: int, mass: float, uniform: float, by_distance: bool) 
 @helper
 def _try_centre(points: Array, n: int, centre: Array, label: int, lines: Array) -> float:
     """The weighted sum of squared distances with one more centre, which is kept unless `label` is negative."""
-    cost = full(0.0)
+    cost = zeros(lines)
     for i in range(0, n, WIDE):
         distance, nearest = plain_distance(points, i, centre), load(lines, _NEAREST, i)
         least = if_greater(nearest, distance, distance, nearest)

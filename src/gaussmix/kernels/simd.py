@@ -1,60 +1,64 @@
-"""Short float64 vectors for numba, so that kernels can keep their sums in registers.
+"""Short vectors for numba, so that kernels can keep their sums in registers.
 
-LLVM maps them onto whatever the processor has. `+`, `-`, `*` and `/` work lane by lane, with scalars
-broadcast. Nothing here checks bounds.
+A vector has the element type of the array that it came from, so one kernel serves float64 and float32. LLVM
+maps it onto whatever the processor has. `+`, `-`, `*` and `/` work lane by lane, with scalars broadcast.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from gaussmix.kernels.jit import inlined
+from gaussmix.kernels.views import address
 
+# Lanes of float64. Vectors of float32 have twice as many.
 WIDE = 16  # Four AVX2 registers: enough independent work to hide an instruction's latency.
+HALF = 8
 NARROW = 4  # One register, for loops that keep many sums at once.
 
 Vec = Any
 
 
 class Vector(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(name=f"Vector{lanes}")
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.lanes = dtype, width * 64 // dtype.bitwidth
+        super().__init__(name=f"Vector({dtype}, {self.lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.lanes))
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
 
 
-def _shuffle(builder: Any, value: Any, lanes: Any) -> Any:
-    order = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
-    return builder.shuffle_vector(value, value, order)
+def _shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
 
 
-def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+def broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     if isinstance(given, Vector):
         return value
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
-    scalar = context.cast(builder, value, given, types.float64)
-    return _shuffle(builder, builder.insert_element(empty, scalar, ir.IntType(32)(0)), [0] * vector.lanes)
+    first = builder.insert_element(empty, context.cast(builder, value, given, vector.dtype), ir.IntType(32)(0))
+    return _shuffle(builder, first, empty, [0] * vector.lanes)
+
+
+def _vector_among(*arguments: Any) -> Any:
+    return next((given for given in arguments if isinstance(given, Vector)), None)
 
 
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    vector = next(given for given in signature.args if isinstance(given, Vector))
-    return [_broadcast(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True)]
+    vector = _vector_among(*signature.args)
+    return [broadcast(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True)]
 
 
 def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
     @type_callable(operation)
     def infer(context: Any) -> Any:
-        return lambda a, b: next((given for given in (a, b) if isinstance(given, Vector)), None)
+        return lambda a, b: _vector_among(a, b)
 
     @lower_builtin(operation, Vector, Vector)
     @lower_builtin(operation, Vector, types.Float)
@@ -69,43 +73,72 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define_operator(getattr(operator, "i" + _name), _instruction)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
-    array_type = signature.args[0]
-    array = context.make_array(array_type)(context, builder, values[0])
-    item = cgutils.get_item_pointer(context, builder, array_type, array, values[1:3])
-    return builder.bitcast(item, context.get_value_type(vector).as_pointer())
+def _read(context: Any, builder: Any, view: Any, array: Any, place: Any, vector: Vector) -> Any:
+    pointer = builder.bitcast(address(builder, view, array, place), context.get_value_type(vector).as_pointer())
+    return builder.load(pointer, align=4)
 
 
-def _define_sources(lanes: int) -> tuple[Any, Any]:
-    vector = Vector(lanes)
+def _write(builder: Any, view: Any, array: Any, place: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(address(builder, view, array, place), value.type.as_pointer()), align=4)
 
+
+def _define_sources(width: int) -> tuple[Any, Any]:
     @intrinsic
     def load(typer: Any, array: Any, row: Any, column: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(_address(context, builder, signature, values, vector), align=8)
+            return _read(context, builder, array, values[0], values[1:], signature.return_type)
 
-        return vector(array, types.intp, types.intp), emit
+        return Vector(array.dtype, width)(array, types.intp, types.intp), emit
 
     @intrinsic
-    def full(typer: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return _broadcast(context, builder, values[0], value, vector)
+    def zeros(typer: Any, like: Any) -> Any:
+        vector = Vector(like.dtype, width)
+        return vector(like), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
 
-        return vector(value), emit
-
-    return load, full
+    return load, zeros
 
 
-load, full = _define_sources(WIDE)
-load_narrow, full_narrow = _define_sources(NARROW)
+load, zeros = _define_sources(WIDE)
+load_half, zeros_half = _define_sources(HALF)
+load_narrow, zeros_narrow = _define_sources(NARROW)
+
+
+@intrinsic
+def lanes(typer: Any, array: Any, width: Any) -> Any:
+    """How many of the array's elements a vector of this width holds."""
+    scale = 64 // array.dtype.bitwidth
+    return types.intp(array, types.intp), lambda _, builder, __, values: builder.mul(values[1], values[1].type(scale))
 
 
 @intrinsic
 def store(typer: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[3], _address(context, builder, signature, values, vector), align=8)
+        _write(builder, array, values[0], values[1:3], values[3])
 
     return types.void(array, types.intp, types.intp, vector), emit
+
+
+@intrinsic
+def transpose_square(typer: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+    """Copy the NARROW square at source[row, column], transposed, to target[column, row]."""
+    vector = Vector(source.dtype, NARROW)
+    n = vector.lanes
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def below(first: Any) -> list[Any]:
+            return [builder.add(first, first.type(offset)) for offset in range(n)]
+
+        lines = [_read(context, builder, source, values[0], [i, values[2]], vector) for i in below(values[1])]
+        for bit in (1, 2, 4)[: n.bit_length() - 1]:  # Swap this bit of the line's number and the lane's.
+            for low in (i for i in range(n) if not i & bit):
+                picks = [n + lane - bit if lane & bit else lane for lane in range(n)]
+                pair = lines[low], lines[low + bit]
+                lines[low] = _shuffle(builder, *pair, picks)
+                lines[low + bit] = _shuffle(builder, *pair, [pick + bit for pick in picks])
+        for j, line in zip(below(values[2]), lines, strict=True):
+            _write(builder, target, values[3], [j, values[1]], line)
+
+    return types.void(source, types.intp, types.intp, target), emit
 
 
 @intrinsic
@@ -115,9 +148,9 @@ def total(typer: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value, half = values[0], vector.lanes // 2
         while half:
-            low, high = (_shuffle(builder, value, range(start, start + half)) for start in (0, half))
+            low, high = (_shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
             value, half = builder.fadd(low, high), half // 2
-        return builder.extract_element(value, ir.IntType(32)(0))
+        return context.cast(builder, builder.extract_element(value, ir.IntType(32)(0)), vector.dtype, types.float64)
 
     return types.float64(vector), emit
 
@@ -128,7 +161,7 @@ def if_greater(typer: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         left, right, yes, no = _operands(context, builder, signature, values)
         return builder.select(builder.fcmp_ordered(">", left, right, flags=["contract"]), yes, no)
 
-    return a(a, b, then, otherwise), emit
+    return _vector_among(a, b)(a, b, then, otherwise), emit
 
 
 @intrinsic
@@ -136,8 +169,8 @@ def greater_bits(typer: Any, a: Any, b: Any) -> Any:
     """An integer with bit i set where lane i of `a` exceeds `b`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes = builder.fcmp_ordered(">", *_operands(context, builder, signature, values))
-        return builder.zext(builder.bitcast(lanes, ir.IntType(a.lanes)), ir.IntType(64))
+        flags = builder.fcmp_ordered(">", *_operands(context, builder, signature, values))
+        return builder.zext(builder.bitcast(flags, ir.IntType(a.lanes)), ir.IntType(64))
 
     return types.int64(a, b), emit
 
@@ -145,66 +178,3 @@ def greater_bits(typer: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def count_bits(typer: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, values: builder.ctpop(values[0])
-
-
-@intrinsic
-def _shift_bits(typer: Any, vector: Any, left: Any, right: Any) -> Any:
-    """Shift each lane's 64 bits left and then right."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        integers = ir.VectorType(ir.IntType(64), vector.lanes)
-        up, down = (ir.Constant(integers, [by.literal_value] * vector.lanes) for by in (left, right))
-        return builder.bitcast(
-            builder.lshr(builder.shl(builder.bitcast(values[0], integers), up), down), values[0].type
-        )
-
-    return (vector(vector, left, right), emit) if isinstance(left, types.IntegerLiteral) else None
-
-
-@intrinsic
-def _or_bits(typer: Any, a: Any, b: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        integers = ir.VectorType(ir.IntType(64), a.lanes)
-        left, right = (builder.bitcast(v, integers) for v in _operands(context, builder, signature, values))
-        return builder.bitcast(builder.or_(left, right), values[0].type)
-
-    return a(a, b), emit
-
-
-EXP_UNDERFLOW = -708.0
-_LOG2_E = math.log2(math.e)
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_TWO_52 = 2.0**52
-_ROUNDER = 1.5 * _TWO_52 + 1023  # Adding it rounds to an integer and leaves a biased exponent in the low bits.
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
-_EXP_12, _EXP_11 = 1 / math.factorial(12), 1 / math.factorial(11)
-_LOG_SERIES = tuple(2 / power for power in range(17, 0, -2))
-_SQRT_2 = math.sqrt(2)
-
-
-@inlined
-def exp(x: Vec, cutoff: float) -> Vec:
-    """exp(x) for x ≤ 0, and exactly 0 below `cutoff`, which is at least EXP_UNDERFLOW."""
-    bounded = if_greater(x, cutoff, x, cutoff)
-    rounded = bounded * _LOG2_E + _ROUNDER
-    power = rounded - _ROUNDER
-    rest = bounded - power * _LN2_HIGH - power * _LN2_LOW
-    series = rest * _EXP_12 + _EXP_11
-    for coefficient in _EXP_SERIES:
-        series = series * rest + coefficient
-    return if_greater(x, cutoff, series * _shift_bits(rounded, 52, 0), 0.0)
-
-
-@inlined
-def log(x: Vec) -> Vec:
-    """log(x) for positive normal x, from the series of 2·atanh."""
-    power = _or_bits(_shift_bits(x, 0, 52), _TWO_52) - (_TWO_52 + 1023)
-    mantissa = _or_bits(_shift_bits(x, 12, 12), 1.0)
-    power = if_greater(mantissa, _SQRT_2, power + 1.0, power)
-    mantissa = if_greater(mantissa, _SQRT_2, mantissa * 0.5, mantissa)
-    ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    square = ratio * ratio
-    series = square * (2 / 21) + 2 / 19
-    for coefficient in _LOG_SERIES:
-        series = series * square + coefficient
-    return power * _LN2_HIGH + (power * _LN2_LOW + series * ratio)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gaussmix.kernels.packed import pack, unpack
 from gaussmix.model.spheres import Spheres
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 
 def flat_moments(spheres: Spheres) -> Array:

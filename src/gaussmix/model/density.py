@@ -1,13 +1,19 @@
 """A mixture made ready to score blocks of rows."""
 
+from __future__ import annotations
+
+import copy
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from gaussmix.kernels.gaps import gap_table, score_with_gaps
 from gaussmix.kernels.linalg import factorise
 from gaussmix.kernels.scores import score
-from gaussmix.rows.base import Array, Block, Rows, Summary, counted_weights
+from gaussmix.model.precision import float32_factors, has_overflowed, suits_float32
+from gaussmix.rows.base import Rows, Summary
+from gaussmix.rows.block import Array, Block, counted_weights
 
 
 def pass_cost(n_components: int, width: int) -> float:
@@ -19,29 +25,52 @@ class Density:
     def __init__(self, params: Array, d: int) -> None:
         self.params, self.d = params, d
         spread = params[:, 1 + d :]
-        self.shared = len(params) > 1 and spread.shape[1] > d and bool((spread == spread[0]).all())
+        self.tied = len(params) > 1 and spread.shape[1] > d and bool((spread == spread[0]).all())
         self.cost = pass_cost(*params.shape)
-        self.factors = np.zeros(params.shape)
+        self.factors = self._scoring = np.zeros(params.shape)
         spans = np.array([[0, 0, len(params)]])
-        if not factorise(params.copy(), spans, np.array([self.shared]), np.zeros(d), self.factors):
+        if not factorise(params.copy(), spans, np.array([self.tied]), np.zeros(d), self.factors):
             raise ValueError("Every covariance must be positive definite.")
+
+    def suited_to(self, rows: Rows) -> Density:
+        """For results that will be rounded to the rows' precision anyway."""
+        if not (rows.in_memory and suits_float32(rows, self.cost)):
+            return self
+        rounded, density = float32_factors(self.params, self.factors, self.d), copy.copy(self)
+        density._scoring = self.factors if rounded is None else rounded
+        return density
 
     @cached_property
     def _table(self) -> Array:
         return gap_table(self.factors, self.d)
 
-    def best(self, block: Block, responsibilities: Array | None = None, filled: Array | None = None) -> Array:
-        """Three lines: each row's log-density, likeliest component, and that component's probability."""
-        if block.device:
-            return block.device.score(self.factors).cpu().numpy()
+    def _score(self, block: Block, shares: bool = False, filled: Array | None = None) -> tuple[Array, Any]:
+        """The lines of `best` and, if asked, the responsibilities."""
+
+        def table(dtype: Any) -> Array | None:
+            return np.empty((block.n_rows, len(self.factors)), dtype) if shares else None
+
+        # A gap or an infinity shows as overflow, which spares clean rows a pass to look for them.
+        if not block.shows_gaps:
+            dtype = self._scoring.dtype
+            best = score(block.as_type(dtype), self._scoring, self.tied, responsibilities := table(dtype))
+            if not has_overflowed(best[0]):
+                return best, responsibilities
+        responsibilities = table(float)
         if block.has_gaps:
-            return score_with_gaps(block.values, self.factors, self._table, self.shared, responsibilities, filled)
-        return score(block.values, self.factors, self.shared, responsibilities)
+            best = score_with_gaps(block.values, self.factors, self._table, self.tied, responsibilities, filled)
+        else:
+            best = score(block.values, self.factors, self.tied, responsibilities)
+        return best, responsibilities
+
+    def best(self, block: Block) -> Array:
+        """Three lines: each row's log-density, likeliest component, and that component's probability."""
+        return block.device.score(self.factors).cpu().numpy() if block.device else self._score(block)[0]
 
     def impute(self, block: Block) -> Array:
         filled = block.values.copy()
         if block.has_gaps:
-            self.best(block, filled=filled)
+            self._score(block, filled=filled)
         return filled
 
     def logpdf(self, block: Block) -> Array:
@@ -53,9 +82,7 @@ class Density:
     def responsibilities(self, block: Block) -> Array:
         if block.device:
             return block.device.score(self.factors, responsibilities=True)
-        result = np.empty((block.n_rows, len(self.factors)))
-        self.best(block, result)
-        return result
+        return self._score(block, shares=True)[1]
 
     def totals(self, rows: Rows) -> tuple[float, float, float]:
         """The rows' weight, their log-likelihood, and minus the log-probability of their likeliest labelling."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 
 def draw_rows(weights: Array, means: Array, roots: Array, n: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -20,7 +20,8 @@ from gaussmix.model.draws import draw_parameters, draw_rows
 from gaussmix.model.families import Family
 from gaussmix.model.files import PathLike, reading_document, write_document
 from gaussmix.model.spheres import Spheres, checked_test_functions, frozen
-from gaussmix.rows.base import Array, Rows
+from gaussmix.rows.base import Rows
+from gaussmix.rows.block import Array
 
 FORMAT_VERSION = 1
 
@@ -335,7 +336,7 @@ class Mixture:
         from sklearn.mixture import GaussianMixture
 
         name = ("spherical", "diag", "full")[self._covariances.ndim - 1]
-        if name == "full" and (self._density.shared or self._fit.get("covariance_type") in ("tied", "EEE")):
+        if name == "full" and (self._density.tied or self._fit.get("covariance_type") in ("tied", "EEE")):
             name = "tied"
         model = GaussianMixture(self.n_components, covariance_type=name)
         vars(model).update(self._sklearn_attributes(Family(name, self.n_features)), n_features_in_=self.n_features)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 
 def frozen(name: str, values: ArrayLike) -> Array:

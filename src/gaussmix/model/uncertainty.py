@@ -7,7 +7,7 @@ import numpy as np
 from gaussmix.kernels.packed import unpack
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
-from gaussmix.rows.base import Array, Block, read_only
+from gaussmix.rows.block import Array, Block, read_only
 
 _PARTS = ("weights", "means", "covariances")
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
 
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 _CHUNK = 2**14
 _GRID = np.linspace(-39, 9, 769)  # in each component's standard deviations

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from gaussmix.model.blobs import Blobs
 from gaussmix.model.spheres import Spheres
 from gaussmix.moments.newton import Descent
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 
 class Objective:

@@ -12,7 +12,8 @@ from gaussmix.moments.design import refuse_gaps
 from gaussmix.moments.newton import gauss_newton
 from gaussmix.moments.sketch import Sketch
 from gaussmix.moments.solve import Solver
-from gaussmix.rows.base import Block, Rows, Summary, counted_weights
+from gaussmix.rows.base import Rows, Summary
+from gaussmix.rows.block import Block, counted_weights
 
 
 def _replicate_sums(spheres: Spheres, draws: Sequence[Resampler], block: Block) -> Summary:

@@ -10,7 +10,8 @@ from gaussmix.em.pilot import Pilot
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
 from gaussmix.moments.rough import robust_fit
-from gaussmix.rows.base import Array, Rows
+from gaussmix.rows.base import Rows
+from gaussmix.rows.block import Array
 
 COVARIANCE_TYPES = ("spherical", "diag", "full", "auto")
 MOST_TEST_FUNCTIONS = 4000  # The solver's weights are a J × J matrix.

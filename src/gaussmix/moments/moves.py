@@ -7,7 +7,7 @@ import numpy as np
 from gaussmix.model.blobs import Blobs, flat_moments
 from gaussmix.model.spheres import Spheres
 from gaussmix.moments.weighting import Weighting
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 
 def added(blobs: Blobs, spheres: Spheres, observed: Array, weighting: Weighting) -> Blobs:

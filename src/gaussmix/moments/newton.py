@@ -7,7 +7,7 @@ import numpy as np
 from gaussmix.model.blobs import Blobs
 from gaussmix.model.spheres import Spheres
 from gaussmix.moments.weighting import Weighting
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from gaussmix.kernels.packed import diagonals
 from gaussmix.model.density import Density
 from gaussmix.model.families import Family
 from gaussmix.rows.array import ArrayRows
-from gaussmix.rows.base import Array, Block, read_only
+from gaussmix.rows.block import Array, Block, read_only
 
 _BUDGET = 1e8  # for the search, in nanoseconds by its cost model
 _SPARE = 4  # extra components, for junk to take instead of a real group's
@@ -96,7 +96,7 @@ class _Background:
         junk = rough.junk + (1 - rough.junk) * params[wide, 0].sum()
         if not wide.any() or junk > 0.35 or (~wide).sum() < least:
             return rough
-        groups = Block(read_only(params[~wide, 1 : 1 + pilot.d]), None, 0, False)
+        groups = Block(params[~wide, 1 : 1 + pilot.d])
         under_groups = np.average(Density(params[wide], pilot.d).logpdf(groups), weights=params[~wide, 0]) - math.log(
             junk
         )

@@ -15,7 +15,8 @@ from gaussmix.model.files import PathLike, reading_document, write_document
 from gaussmix.model.mixture import Mixture, checked_names, make_rng
 from gaussmix.model.spheres import checked_test_functions, frozen
 from gaussmix.moments.design import Guide, design, refuse_gaps
-from gaussmix.rows.base import Array, Block, Rows, Summary, counted_weights, read_only
+from gaussmix.rows.base import Rows, Summary
+from gaussmix.rows.block import Array, Block, counted_weights, read_only
 
 FORMAT_VERSION = 1
 

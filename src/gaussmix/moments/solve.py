@@ -20,7 +20,7 @@ from gaussmix.moments.newton import Descent, gauss_newton
 from gaussmix.moments.rough import count_groups, quick_search, weighted_pilot
 from gaussmix.moments.sketch import Sketch
 from gaussmix.moments.weighting import Weighting, can_correlate, moment_covariance
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 _SHRINKAGES = 1e-8, 1e-6, 1e-4
 _TRIAL_STEPS = 12

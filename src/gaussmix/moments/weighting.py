@@ -6,7 +6,7 @@ import scipy.linalg
 from gaussmix.model.blobs import Blobs
 from gaussmix.model.spheres import Spheres
 from gaussmix.moments.design import MOST_TEST_FUNCTIONS
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 _MOST_LEVELS = 24
 

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from gaussmix.model.describe import column_names
 from gaussmix.model.mixture import Mixture, as_mixture
 from gaussmix.plot.style import GREY, INK, PALETTE, colour, legend, new_figure, panel
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 
 _MOST_POINTS, _MOST_IN_HISTOGRAM = 5000, 100_000
 _MOST_PAIRED = 13

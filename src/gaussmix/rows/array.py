@@ -1,21 +1,28 @@
 """Rows held in an array, a memory map, or a table's columns. They are converted a block at a time."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gaussmix.rows.base import Array, Block, LocalRows, Summary, make_block
+from gaussmix.rows.base import LocalRows, Summary
+from gaussmix.rows.block import Array, Block
 from gaussmix.rows.threads import for_each, thread_count
 
+_BLOCK_NANOSECONDS, _MOST_NANOSECONDS = 1.5e6, 2e7
 _MOST_VALUES = 2**19  # per block, which bounds each thread's copy
 
 
 def block_length(n_rows: int, n_columns: int, cost: float) -> int:
     """Rows per block: enough work to hide Python's overhead, and little enough to share out and interrupt."""
     cost += n_columns
-    nanoseconds = min(max(n_rows * cost / 64, 1024 * cost, 5e5), 2e7)
-    return max(1, int(min(nanoseconds / cost, _MOST_VALUES / n_columns, 2**16)) // 256) * 256
+    work = n_rows * cost
+    wanted = min(work / _BLOCK_NANOSECONDS, n_rows / 1024, 64)
+    # A power of two shares out evenly on most machines.
+    count = 2 ** round(math.log2(max(wanted, 2 if work > _BLOCK_NANOSECONDS / 3 else 1)))
+    longest = min(_MOST_NANOSECONDS / cost, _MOST_VALUES / n_columns, 2**17)
+    return 256 * max(1, min(math.ceil(n_rows / count / 256), int(longest / 256)))
 
 
 class Columns:
@@ -48,7 +55,7 @@ class ArrayRows(LocalRows):
 
     def _block(self, start: int, stop: int) -> Block:
         weights = None if self.weights is None else self.weights[start:stop]
-        return make_block(self.values[start:stop], weights, start, self.names, self.has_gaps)
+        return Block(self.values[start:stop], weights, start, self.names, self.has_gaps)
 
     def _only_block(self, cost: float) -> Block | None:
         if self.n_rows > 256 and self.n_rows > block_length(self.n_rows, self.n_columns, cost):

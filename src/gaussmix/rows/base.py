@@ -4,76 +4,22 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from gaussmix.rows.block import Array, Block, column_label, counted_weights, read_only
+
 Summary = tuple[Any, ...]  # Its fields add: numbers, arrays, or lists, which join.
 
 KEPT_VALUES = 2**20  # in the largest sample that a search works on
 LARGEST = 1e150  # Beyond this a square overflows.
 
 
-class Block(NamedTuple):
-    values: Array  # float64, C order, read-only
-    weights: Array | None
-    start: int  # the number of its first row
-    has_gaps: bool
-    device: Any = None  # A block on the GPU has the passes here; see `gpu.block`.
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.values)
-
-
 def add(a: Summary | None, b: Summary) -> Summary:
     return b if a is None else tuple(x + y for x, y in zip(a, b, strict=True))
-
-
-def column_label(names: Sequence[str] | None, column: int) -> str:
-    return f"column {names[column]!r}" if names else f"column {column}"
-
-
-def read_only(values: Any) -> Array:
-    """The one array type that kernels are compiled for."""
-    view = np.require(values, np.float64, ["C", "A", "E"]).view()
-    view.flags.writeable = False
-    return view
-
-
-def make_block(
-    values: Any, weights: Any, start: int, names: Sequence[str] | None, has_gaps: bool | None = None
-) -> Block:
-    """Normalise some rows and, unless a survey has said whether they may have gaps, check them."""
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(np.float64), np.nan)
-    values = read_only(values)
-    weights = None if weights is None else read_only(weights)
-    if has_gaps is not None or not values.size:
-        return Block(values, weights, start, bool(has_gaps))
-    if weights is not None and not (weights.min() >= 0 and weights.max() < np.inf):
-        row = np.flatnonzero(~(weights >= 0) | np.isinf(weights))[0]
-        raise ValueError(f"Weights must be finite and not negative, but row {start + row} has weight {weights[row]}.")
-    has_gaps = not np.isfinite(values).all()
-    if has_gaps and (infinite := np.isinf(values)).any():
-        row, column = np.argwhere(infinite)[0]
-        raise ValueError(
-            f"The data contains infinity, first in row {start + row}, {column_label(names, column)}. "
-            "Remove such rows, or mark the values as missing with NaN."
-        )
-    return Block(values, weights, start, has_gaps)
-
-
-def cut_blocks(
-    values: Array, weights: Array | None, start: int, names: Sequence[str] | None, has_gaps: bool | None, length: int
-) -> Iterator[Block]:
-    for low in range(0, len(values), length):
-        part = slice(low, low + length)
-        yield make_block(values[part], None if weights is None else weights[part], start + low, names, has_gaps)
 
 
 @dataclass(frozen=True)
@@ -86,14 +32,8 @@ class Survey:
     masses: list[tuple[int, float]]  # each block's first row and weight
 
 
-def counted_weights(block: Block) -> Array:
-    """Each row's weight, with 0 for a row that has nothing observed."""
-    weights = np.ones(len(block.values)) if block.weights is None else block.weights
-    return weights * ~np.isnan(block.values).all(axis=1) if block.has_gaps else weights
-
-
-def _survey_block(block: Block) -> Summary:
-    n, d = block.values.shape
+def _survey_block(d: int, block: Block) -> Summary:
+    n = block.n_rows
     if block.weights is None and not block.has_gaps:
         return n, 0, 0, np.full(d, n), [(block.start, float(n))]
     weights, gaps = counted_weights(block), np.isnan(block.values)
@@ -133,6 +73,7 @@ class Rows(ABC):
     n_jobs: int | None = None
     weighted = False
     in_memory = False
+    on_device = False
     _kept_sample: Array | None = None
     rounding = 0.0  # the error in a pass's log-likelihood, per row, where it is more than float64's
     has_gaps: bool | None = None  # known once the survey has checked every row
@@ -152,7 +93,7 @@ class Rows(ABC):
     @functools.cached_property
     def survey(self) -> Survey:
         """Check every row once, and count."""
-        n_used, n_blank, n_partial, observed, masses = self.reduce(_survey_block)
+        n_used, n_blank, n_partial, observed, masses = self.reduce(functools.partial(_survey_block, self.n_columns))
         self.has_gaps = bool(n_blank or n_partial)
         return Survey(sum(mass for _, mass in masses), int(n_used), int(n_blank), int(n_partial), observed, masses)
 
@@ -191,7 +132,7 @@ class Rows(ABC):
         if np.isfinite(picked).all():
             return picked
         if np.isinf(picked).any():
-            self.reduce(_survey_block)  # Raises the error, with the row's true number.
+            _ = self.survey  # Raises the error, with the row's true number.
         return picked[~np.isnan(picked).all(axis=1)]
 
 

@@ -11,7 +11,8 @@ import dask.array as da
 import numpy as np
 
 from gaussmix.rows.array import block_length
-from gaussmix.rows.base import Array, Block, Rows, Summary, add, cut_blocks
+from gaussmix.rows.base import Rows, Summary, add
+from gaussmix.rows.block import Array, Block, cut_blocks
 
 _FAN_IN = 8
 

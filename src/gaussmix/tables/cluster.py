@@ -7,7 +7,7 @@ import dask.array as da
 import duckdb
 import numpy as np
 
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 from gaussmix.rows.dask import DaskRows
 from gaussmix.tables.formats import ParquetTable
 from gaussmix.tables.reader import Files, split_weights

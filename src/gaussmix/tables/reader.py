@@ -14,7 +14,8 @@ import duckdb
 import numpy as np
 
 from gaussmix.rows.array import ArrayRows, block_length
-from gaussmix.rows.base import Array, Block, LocalRows, cut_blocks
+from gaussmix.rows.base import LocalRows
+from gaussmix.rows.block import Array, Block, cut_blocks
 from gaussmix.rows.threads import for_each, thread_count
 from gaussmix.tables.formats import NpyTable, Table, TextTable, open_table
 from gaussmix.tables.layout import TextOptions

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gaussmix.rows.base import Array
+from gaussmix.rows.block import Array
 from gaussmix.tables.formats import Table, TextTable
 from gaussmix.tables.sql import Database, blaming, identifier, literal
 

@@ -1,0 +1,137 @@
+"""The E-step on one tile: weighted log-densities, and responsibilities.
+
+Differences from the mean come first, so no offset in the data costs accuracy.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gaussmix.kernels.elementary import exp, log
+from gaussmix.kernels.jit import Array, helper, inlined
+from gaussmix.kernels.simd import WIDE, Vec, greater_bits, if_greater, lanes, load, store, zeros
+
+FARTHEST = 1e300  # Caps a squared distance, so that overflow cannot turn responsibilities into NaN.
+_FARTHEST_FLOAT32 = 1e37
+
+# For each precision, in nats below a row's largest term: what changes no sum by more than its own rounding,
+# and what would underflow.
+NEGLIGIBLE = {np.dtype(np.float64): -30.0, np.dtype(np.float32): -16.0}
+UNDERFLOW = {np.dtype(np.float64): -708.0, np.dtype(np.float32): -87.0}
+
+
+@inlined
+def _observed_distance(tile: Array, i: int, mean: Array, scale: Array, refunds: Array) -> Vec:
+    """Over the observed columns. A missing one takes its own term back out of the density's constant."""
+    distance = zeros(tile)
+    for j in range(len(mean)):
+        z = (load(tile, j, i) - mean[j]) * scale[j]
+        distance += if_greater(z * z, -1.0, z * z, refunds[j])
+    return distance
+
+
+@inlined
+def diagonal_distance(tile: Array, i: int, mean: Array, scale: Array) -> Vec:
+    distance = zeros(tile)
+    for j in range(len(mean)):
+        z = (load(tile, j, i) - mean[j]) * scale[j]
+        distance += z * z
+    return distance
+
+
+@inlined
+def plain_distance(tile: Array, i: int, mean: Array) -> Vec:
+    distance = zeros(tile)
+    for j in range(len(mean)):
+        z = load(tile, j, i) - mean[j]
+        distance += z * z
+    return distance
+
+
+@inlined
+def _whiten(tile: Array, i: int, factor: Array, group: Array, keep: bool) -> Vec:
+    """The squared distance under a full covariance. With `keep`, the whitened rows are left in `group`."""
+    d, inverse = len(group), factor[1 + len(group) :]
+    for j in range(d):
+        store(group, j, 0, load(tile, j, i) - factor[1 + j])
+    distance = zeros(tile)
+    for a in range(d - 2, -1, -2):  # Two rows of the triangle at a time share each load.
+        upper, lower = inverse[a * d :], inverse[(a + 1) * d :]
+        y, z = zeros(tile), load(group, a + 1, 0) * lower[a + 1]
+        for j in range(a + 1):
+            x = load(group, j, 0)
+            y += x * upper[j]
+            z += x * lower[j]
+        distance = distance + y * y + z * z
+        if keep:
+            store(group, a, 0, y)
+            store(group, a + 1, 0, z)
+    if d % 2:
+        z = load(group, 0, 0) * inverse[0]
+        distance += z * z
+        store(group, 0, 0, z)
+    return distance
+
+
+@helper
+def whiten_means(factors: Array, d: int, whitened: Array) -> None:
+    """For components that share a covariance: their means in the coordinates that `log_densities` uses."""
+    for c in range(len(factors)):
+        for a in range(d):
+            z = 0.0
+            for j in range(a + 1):
+                z += factors[0, 1 + d + a * d + j] * (factors[c, 1 + j] - factors[0, 1 + j])
+            whitened[c, a] = z
+
+
+@helper
+def log_densities(
+    tile: Array, count: int, factors: Array, tied: bool, whitened: Array, refunds: Any, group: Array, out: Array
+) -> None:
+    """Fill one line of `out` for each component. If they are `tied`, the rows are whitened once for all.
+
+    `refunds` is None unless a diagonal model meets missing values, which numba then compiles separately.
+    """
+    d, wide = len(group), lanes(tile, WIDE)
+    farthest = FARTHEST if wide == WIDE else _FARTHEST_FLOAT32
+    is_full = factors.shape[1] > 1 + 2 * d
+    # A full covariance is larger than the rows that it meets, so it is the one to keep in the cache.
+    together = 1 if is_full and not tied else len(factors)
+    for first in range(0, len(factors), together):
+        for i in range(0, count, wide):
+            distance = _whiten(tile, i, factors[first], group, tied) if is_full else zeros(tile)
+            for c in range(first, first + together):
+                mean, scale = factors[c, 1 : 1 + d], factors[c, 1 + d :]
+                if refunds is not None:
+                    distance = _observed_distance(tile, i, mean, scale, refunds[c])
+                elif tied:
+                    distance = plain_distance(group, 0, whitened[c])
+                elif not is_full:
+                    distance = diagonal_distance(tile, i, mean, scale)
+                store(out, c, i, factors[c, 0] - 0.5 * if_greater(farthest, distance, distance, farthest))
+
+
+@helper
+def normalise(lines: Array, count: int, cutoff: float, notes: Array) -> None:
+    """Turn log-densities into responsibilities times the rows' weights, and fill lines 1 and 2 of `notes`.
+
+    They are each row's log-density, and minus the log of its largest responsibility.
+    A term more than −`cutoff` nats below its row's largest becomes exactly 0.
+    """
+    for i in range(0, count, lanes(lines, WIDE)):
+        peak = load(lines, 0, i)
+        for c in range(1, len(lines)):
+            value = load(lines, c, i)
+            peak = if_greater(value, peak, value, peak)
+        mass = zeros(lines)
+        for c in range(len(lines)):
+            value = load(lines, c, i) - peak
+            term = exp(value, cutoff) if greater_bits(value, cutoff) else zeros(lines)
+            store(lines, c, i, term)
+            mass += term
+        scale = load(notes, 0, i) / mass
+        for c in range(len(lines)):
+            store(lines, c, i, load(lines, c, i) * scale)
+        doubt = log(mass)
+        store(notes, 1, i, peak + doubt)
+        store(notes, 2, i, doubt)
