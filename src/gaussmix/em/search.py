@@ -56,19 +56,26 @@ _CONTENDER, _IN_A_ROW, _IN_A_GRID = _Effort(2, 4, 2), _Effort(1, 2, 2), _Effort(
 
 @dataclass
 class Cell:
+    """What is known of one model."""
+
     fits: list[Fit] = field(default_factory=list)  # distinct optima, best first
     moves: Moves | None = None
     swollen: Fit | None = None  # a fit with extra components, to be merged back down
     failures: int = 0  # rounds since it last improved
-    near_misses: int = 0
+    near_misses: int = 0  # climbs that ended near the best, finished or not
+    summits: list[float] = field(default_factory=list)  # the likelihoods of the climbs that converged
     fresh: list[float] = field(default_factory=list)  # the likelihoods that fresh partitions led to
     news: bool = False  # whether its neighbours have yet to see its best fit
     stiffened: bool = False
     closed: bool = False  # whether each distinct row has its own component
 
-    def is_confirmed(self, distinct: float) -> bool:
-        """Whether most fresh starts end at the best fit, which makes a better one unlikely."""
-        return sum(abs(end - self.fits[0].merit) < distinct for end in self.fresh) > max(4, 0.7 * len(self.fresh))
+    def is_unanimous(self, distinct: float) -> bool:
+        return len(self.fresh) > 1 and all(abs(end - self.fits[0].merit) < distinct for end in self.fresh)
+
+    def count_rivals(self, distinct: float, near: float) -> int:
+        """Other optima that are nearly as good. The more there are, the likelier a better one is."""
+        gaps = (self.fits[0].merit - end for end in self.summits)
+        return len({round(gap / (2 * distinct)) for gap in gaps if distinct < abs(gap) < near})
 
     def offer(self, fit: Fit, distinct: float, near: float) -> None:
         if self.fits and not fit.flaws and distinct < abs(fit.merit - self.fits[0].merit) < near:
@@ -175,10 +182,14 @@ class Search:
         )
         for (model, start, is_fresh), fit in zip(trials, fits, strict=True):
             self.work += len(fit.trace) * self.pilot.n * pass_cost(*fit.params.shape)
-            self.cells[model].fresh += [fit.log_likelihood] * is_fresh
+            cell, lead = self.cells[model], fit.log_likelihood - start.target
             if len(fit.params) > model[1]:
-                self.cells[model].swollen = fit
-            elif fit.log_likelihood > start.target - sampling_noise(model) * self.nat * (not self.is_grid):
+                cell.swollen = fit
+                continue
+            cell.fresh += [fit.log_likelihood] * is_fresh
+            cell.summits += [fit.log_likelihood] * fit.converged
+            is_known = abs(lead) < self.rules.tolerance and cell.fits[0].converged
+            if lead > -sampling_noise(model) * self.nat * (not self.is_grid) and not is_known:
                 hopeful.append(fit)
         hopeful = self._judged(hopeful)
         # Past the budget, small gains are kept but no longer restart the search.
@@ -225,11 +236,10 @@ class Search:
         return {model: _CONTENDER if value < best + sampling_noise(model) else rest for model, value in values.items()}
 
     def _has_patience(self, model: Model, effort: _Effort) -> bool:
-        cell = self.cells[model]
-        # Fresh starts that end at many different optima say, as near misses do, that there may be more.
-        optima = len({round(end / self.nat) for end in cell.fresh}) if cell.near_misses and effort is _ALONE else 0
-        is_open = self.work < self.budget and not cell.is_confirmed(_DISTINCT * self.nat)
-        earned = (cell.near_misses + optima) * is_open
+        cell, earned = self.cells[model], 0
+        if self.work < self.budget and cell.near_misses:
+            rivals = cell.count_rivals(_DISTINCT * self.nat, sampling_noise(model) * self.nat)
+            earned = 3 * rivals if effort is _ALONE else cell.near_misses
         return model[1] > 1 and cell.failures < min(effort.patience + earned, effort.most_patience)
 
     def _stiff_start(self, model: Model) -> Array:
@@ -246,6 +256,9 @@ class Search:
         halves, gains = moves.splits(cell.failures) if cell.failures else moves.first_splits
         starts = moves.swapped(halves, gains, effort.swaps, 0.7 + 0.4 * cell.failures)
         in_doubt, trials = bool(starts or cell.near_misses), []
+        if not in_doubt and moves.is_cheap and cell.is_unanimous(_DISTINCT * self.nat):
+            cell.failures = _MOST_ROUNDS  # Plainly separate groups, where more rounds would be most of the cost.
+            return []
         # In many columns a free covariance fits its first rows so closely that EM never moves them.
         is_stuck = (cell.near_misses and k > 3) or (in_doubt and self.pilot.d >= 10)
         if effort is _ALONE and self.budget >= BUDGET and is_stuck and not (cell.stiffened or self.is_stiff):
