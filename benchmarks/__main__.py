@@ -6,6 +6,7 @@ from pathlib import Path
 SUITES = {
     "iteration": "one EM iteration, beside scikit-learn, and gmmx and pomegranate if they are installed",
     "fits": "whole default fits, predictions and the command line, beside scikit-learn",
+    "scaling": "how the time and memory of each feature grow at ten times the rows, columns or components",
     "optimum": "how often the default fit finds the best optimum (part of it needs --data)",
     "selection": "the 14 × 9 grid and the bootstrap, beside R's mclust if Rscript is on the path (needs --data)",
     "moments": "the method of moments, beside EM, and gmm-recovery if it is installed",

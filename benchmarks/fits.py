@@ -2,57 +2,83 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import chain, starmap
 from pathlib import Path
 
 import numpy as np
 import sklearn.mixture
+from sklearn.datasets import load_iris, load_wine, make_blobs
 
-from benchmarks.tools import best_time, row, timed
+from benchmarks.tools import best_time, label, row, start_at, timed
 from gaussmix import GaussianMixture, Mixture
 
 FAITHFUL = Path(__file__).parent.parent / "examples/faithful.csv"
+METHODS = "predict", "predict_proba", "score_samples"
 
 
-def whole():
-    """default fits; the separation is in standard deviations, and 0 is one Gaussian with no groups"""
-    row("n, d, k", "type", "separation", "gaussmix ms", "scikit-learn ms", "ratio", "nats gained")
-    cases = [
-        (300, 2, 2, "full", 5),
-        (300, 4, 3, "full", 3),
-        (500, 3, 5, "diag", 4),
-        (100_000, 2, 5, "full", 5),
+def _compare_fits(cases, seeds):
+    row("n, d, k", "type", "data", "gaussmix ms", "scikit-learn ms", "ratio", "least nats gained")
+    for name, X, k, kind in cases:
+        ours, theirs = (
+            [make(k, covariance_type=kind, random_state=seed) for seed in range(seeds)]
+            for make in (GaussianMixture, sklearn.mixture.GaussianMixture)
+        )
+        quick, slow = (np.median([best_time(m.fit, X, seconds=0.1) for m in models]) for models in (ours, theirs))
+        gain = len(X) * min(a.score(X) - b.score(X) for a, b in zip(ours, theirs, strict=True))
+        row(label(*X.shape, k), kind, name, 1e3 * quick, 1e3 * slow, slow / quick, f"{gain:z.1f}")
+
+
+def _drawn(n, d, k, kind, separation):
+    X = Mixture.random(k, d, separation, 11, covariance_type=kind).sample(n, 0)[0]
+    return f"separation {separation}", X, k, kind
+
+
+def _blobs(n, d, k, kind):
+    return "make_blobs", make_blobs(n, d, centers=k, random_state=11)[0], k, kind
+
+
+def small():
+    """default fits to a few hundred rows: the median of five seeds"""
+    faithful = np.loadtxt(FAITHFUL, delimiter=",", skiprows=1)
+    real = [("Old Faithful", faithful, 2, "full"), ("iris", load_iris().data, 3, "full")]
+    drawn = (200, 1, 2, "full", 4), (300, 4, 3, "full", 3), (500, 3, 5, "diag", 4), (400, 12, 4, "tied", 4)
+    blobs = (300, 2, 3, "full"), (600, 6, 8, "spherical")
+    _compare_fits([*real, *starmap(_drawn, drawn), *starmap(_blobs, blobs), ("wine", load_wine().data, 3, "diag")], 5)
+
+
+def large():
+    """default fits from 100,000 rows up"""
+    drawn = [
+        (100_000, 1, 3, "full", 4),
         (100_000, 10, 8, "diag", 5),
         (100_000, 5, 10, "spherical", 3),
-        (100_000, 3, 4, "full", 0),
         (200_000, 20, 12, "full", 6),
         (200_000, 6, 20, "tied", 3),
         (1_000_000, 8, 16, "full", 4),
     ]
-    for n, d, k, kind, separation in cases:
-        X = Mixture.random(k if separation else 1, d, separation, 1, covariance_type=kind).sample(n, 0)[0]
-        models = [
-            make(k, covariance_type=kind, random_state=0) for make in (GaussianMixture, sklearn.mixture.GaussianMixture)
-        ]
-        ours, theirs = (best_time(model.fit, X) for model in models)
-        gain = n * (models[0].score(X) - models[1].score(X))
-        row(f"{n:,}, {d}, {k}", kind, separation, 1e3 * ours, 1e3 * theirs, theirs / ours, round(gain, 2))
+    blobs = (100_000, 2, 6, "full"), (100_000, 64, 10, "diag"), (1_000_000, 3, 8, "diag")
+    _compare_fits(chain(starmap(_drawn, drawn), starmap(_blobs, blobs)), 1)
+
+
+def overlapping():
+    """default fits where scikit-learn stops far short, and the search is at its longest"""
+    _compare_fits(
+        [_drawn(100_000, 3, 4, "full", 0.5), _drawn(100_000, 9, 6, "full", 1.5), _blobs(100_000, 2, 20, "full")], 1
+    )
 
 
 def using():
     """how many times faster than scikit-learn each method is"""
-    methods = "predict", "predict_proba", "score_samples"
-    row("n, d, k", "type", *methods, "sample")
+    row("n, d, k", "type", "predict", "predict_proba", "score_samples", "Mixture.logpdf", "sample")
     for n, d, k in (1, 4, 3), (1_000_000, 2, 4), (200_000, 16, 16), (30_000, 100, 8):
         for kind in "diag", "full":
             mixture = Mixture.random(k, d, 4, 0, covariance_type=kind)
-            theirs, ours, X = mixture.to_sklearn(), GaussianMixture(k, covariance_type=kind), mixture.sample(n, 0)[0]
-            ours.fit(mixture.sample(300 * k + 50 * d, 0)[0])
-            calls = [(name, X) for name in methods] + [("sample", n)]
-            times = [
-                [best_time(getattr(model, name), argument, seconds=0.25) for model in (theirs, ours)]
-                for name, argument in calls
-            ]
-            row(f"{n:,}, {d}, {k}", kind, *(slow / quick for slow, quick in times))
+            theirs, X = mixture.to_sklearn(), mixture.sample(n, 0)[0]
+            ours = GaussianMixture(**start_at(mixture, kind), max_iter=0).fit(mixture.sample(300 * k, 0)[0])
+            pairs = [(getattr(theirs, name), getattr(ours, name), X) for name in METHODS]
+            pairs += [(theirs.score_samples, mixture.logpdf, X), (theirs.sample, ours.sample, n)]
+            ratios = (best_time(a, x, seconds=0.25) / best_time(b, x, seconds=0.4) for a, b, x in pairs)
+            row(label(n, d, k), kind, *ratios)
     q = np.random.default_rng(0).random(10**6)
     print(f"ppf of a million points: {best_time(Mixture([0.7, 0.3], [0, 6], [1, 1]).ppf, q):.2f} s")
 
@@ -77,4 +103,4 @@ def command_line():
                 row(f"{name}, first run", timed(run, arguments, {**os.environ, "NUMBA_CACHE_DIR": empty})[0])
 
 
-PARTS = whole, using, command_line
+PARTS = small, large, overlapping, using, command_line

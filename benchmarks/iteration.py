@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 import sklearn.mixture
 
-from benchmarks.tools import TYPES, best_time, geometric_mean, per_iteration, row, start_at
+from benchmarks.tools import TYPES, best_time, geometric_mean, label, per_iteration, row, start_at
 from gaussmix import GaussianMixture, Mixture
 
-PEER_SECONDS = 45
+PEER_SECONDS = 30
 
 
 def problem(n, d, k, kind):
@@ -17,8 +17,10 @@ def problem(n, d, k, kind):
 
 
 def time_estimator(make, truth, X, kind, extra, **settings):
+    start = start_at(truth, kind)
+
     def fit(steps):
-        make(**start_at(truth, kind), tol=0, reg_covar=1e-6, max_iter=steps, **settings).fit(X)
+        make(**start, tol=0, reg_covar=1e-6, max_iter=steps, **settings).fit(X)
 
     return per_iteration(fit, 1, extra)
 
@@ -71,22 +73,33 @@ def peer_milliseconds(name, shape, kind):
             return "no answer"
 
 
+def machine_limits():
+    square, long = np.ones((1500, 1500)), np.ones(2**25)
+    peak, bandwidth = 2 * 1500**3 / best_time(np.matmul, square, square), long.nbytes / best_time(np.dot, long, long)
+    print(f"dgemm peak {peak / 1e9:.0f} GFLOP/s; memory {bandwidth / 1e9:.0f} GB/s")
+    return peak, bandwidth
+
+
+def least_flops(n, d, k, kind):
+    """What every row needs whatever its responsibilities: the distances, and about 30 operations for each exp."""
+    return n * (k * (30 + (d * (d + 4) if kind == "full" else 4 * d)) + 2 * d * d * (kind == "tied"))
+
+
 def compare(cells, peers):
-    square = np.ones((1500, 1500))
-    peak = 2 * 1500**3 / best_time(np.matmul, square, square)
-    print(f"dgemm peak: {peak / 1e9:.0f} GFLOP/s")
-    row("n, d, k", "type", "gaussmix ms", "scikit-learn ms", "ratio", "share of peak", *peers)
+    peak, bandwidth = machine_limits()
+    row("n, d, k", "type", "gaussmix ms", "scikit-learn ms", "ratio", "float32 gain", "of peak", "of memory", *peers)
     ratios = []
-    for (n, d, k), kind in cells:
-        truth, X = problem(n, d, k, kind)
-        GaussianMixture(**start_at(truth, kind), max_iter=1).fit(X)
-        ours = time_estimator(GaussianMixture, truth, X, kind, 12, solver="em")
-        theirs = time_estimator(sklearn.mixture.GaussianMixture, truth, X, kind, 2)
-        # Only what every row needs for every component: its distance, and about 30 operations for exp.
-        flops = n * (k * (30 + (d * (d + 4) if kind == "full" else 4 * d)) + d * d * (kind == "tied"))
+    for shape, kind in cells:
+        truth, X = problem(*shape, kind)
+        ours, single = (
+            time_estimator(GaussianMixture, truth, rows, kind, 12, solver="em") for rows in (X, X.astype(np.float32))
+        )
+        # This start costs scikit-learn nothing. It is overridden by the given values in any case.
+        theirs = time_estimator(sklearn.mixture.GaussianMixture, truth, X, kind, 3, init_params="random_from_data")
         ratios.append(theirs / ours)
-        others = (peer_milliseconds(name, (n, d, k), kind) for name in peers)
-        row(f"{n:,}, {d}, {k}", kind, 1e3 * ours, 1e3 * theirs, ratios[-1], f"{flops / ours / peak:.0%}", *others)
+        shares = f"{least_flops(*shape, kind) / ours / peak:.0%}", f"{X.nbytes / ours / bandwidth:.0%}"
+        others = (peer_milliseconds(name, shape, kind) for name in peers)
+        row(label(*shape), kind, 1e3 * ours, 1e3 * theirs, ratios[-1], ours / single, *shares, *others)
     print(f"Geometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x")
 
 

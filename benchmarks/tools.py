@@ -11,10 +11,10 @@ def timed(function, *arguments):
     return time.perf_counter() - start, result
 
 
-def best_time(function, *arguments, seconds=0.5):
-    """The least of as many runs as fit in `seconds`."""
-    times = [timed(function, *arguments)[0]]
-    while sum(times) < seconds:
+def best_time(function, *arguments, seconds=0.5, least_runs=2):
+    """The least of as many runs as fit in `seconds`. The first may have to compile."""
+    times = []
+    while sum(times) < seconds or len(times) < least_runs:
         times.append(timed(function, *arguments)[0])
     return min(times)
 
@@ -26,6 +26,10 @@ def per_iteration(fit, first, extra):
 
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
+
+
+def label(n, d, k):
+    return f"{n:,}, {d}, {k}"
 
 
 def row(*cells):

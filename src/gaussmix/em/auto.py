@@ -24,6 +24,7 @@ _POLISH_ALL = 2e8  # Every model is climbed on all the rows if one pass over the
 _LEADERS = 8
 _MOST_STRAYS = 256
 _DEAREST_SEARCH_PASS = 2e7
+_ROWS_PER_PARAMETER = 1000  # Optima that so many rows cannot tell apart are the same for any purpose.
 
 
 def pilot_size(n_rows: int, families: list[Family], counts: list[int]) -> int:
@@ -31,7 +32,7 @@ def pilot_size(n_rows: int, families: list[Family], counts: list[int]) -> int:
     d, full, k = families[0].d, any(family.full for family in families), max(counts)
     needed = max(2000, k * (100 + (15 if full else 1) * d))
     affordable = 3e5 / (len(families) * pass_cost(sum(counts), width(d, full)))
-    size = int(max(needed, min(affordable, 20_000)))
+    size = int(max(needed, min(affordable, 20_000, max(n_rows / 10, 7500))))
     return n_rows if n_rows <= 2 * size else size
 
 
@@ -95,22 +96,20 @@ class Strategy:
 
     def _set_budget(self) -> None:
         # With a larger sample to come, more patience would only fit this one's noise.
-        self.search.budget = 0 if self._larger_size() or not self.options.thorough else self.search.work + BUDGET
+        self.search.budget = 0 if self._larger_size() or not self.options.thorough else BUDGET
 
     def _larger_size(self) -> int:
-        """The next sample size for a single model's search, or 0 if there is no larger one to afford."""
-        pilot = self.search.pilot
-        if (
-            pilot.complete
-            or not self.options.thorough
-            or self.counts is None
-            or len(self.counts) * len(self.families) > 1
-        ):
+        """The next sample size for a single model's search, or 0 if there is no larger one worth having."""
+        pilot, counts, family = self.search.pilot, self.counts, self.families[0]
+        if pilot.complete or not self.options.thorough or counts is None or len(counts) * len(self.families) > 1:
             return 0
-        cost = pass_cost(self.counts[0], width(pilot.d, self.families[0].full))
-        size = self.rows.n_rows if self.rows.n_rows < 8 * pilot.n else 4 * pilot.n
-        size = int(min(size, _DEAREST_SEARCH_PASS / cost, KEPT_VALUES / pilot.d))
-        return size if size > 1.5 * pilot.n else 0
+        size = min(
+            self.rows.n_rows if self.rows.n_rows < 8 * pilot.n else 4 * pilot.n,
+            _ROWS_PER_PARAMETER * family.n_parameters(counts[0]),
+            _DEAREST_SEARCH_PASS / pass_cost(counts[0], width(pilot.d, family.full)),
+            KEPT_VALUES / pilot.d,
+        )
+        return int(size) if size > 1.5 * pilot.n else 0
 
     def run(self) -> Table:
         counts = self.counts or range(1, min(FIRST_RANGE, self.rows.survey.n_used) + 1)

@@ -129,7 +129,7 @@ class Search:
 
     def move_to(self, pilot: Pilot, rules: Rules) -> None:
         """Carry each model's fits over to another sample."""
-        old, self.cells = self.cells, {model: Cell() for model in self.cells}
+        old, self.cells = self.cells, {model: Cell(stiffened=cell.stiffened) for model, cell in self.cells.items()}
         self._use(pilot, rules)
         kept = _KEPT if len(old) == 1 else 1
         trials = [self._trial(model, fit.moments) for model, cell in old.items() for fit in cell.fits[:kept]]
