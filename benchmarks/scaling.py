@@ -35,9 +35,16 @@ class Case:
         for batch in np.split(self.X, self.n // 2000):
             model.partial_fit(batch)
 
+    def compare(self):
+        return metrics.parameter_distance(self.truth, self.fitted), metrics.jensen_shannon(self.truth, self.fitted)
+
+    def show_and_save(self):
+        self.truth.save(self.folder / "model.json")
+        return self.fitted.summary(), Mixture.load(self.folder / "model.json")
+
     def command(self, line):
         with redirect_stdout(io.TextIOWrapper(io.BytesIO())), redirect_stderr(io.StringIO()):
-            assert run(line.format(folder=self.folder, k=self.k, n=self.n).split()) == 0
+            assert run(line.format(folder=self.folder, out=self.folder / "out.csv", k=self.k, n=self.n).split()) == 0
 
     @cached_property
     def line(self):
@@ -48,7 +55,7 @@ def drawn(figure):
     figure.savefig(io.BytesIO())
 
 
-# Each with the powers of n, d and k that its mathematics needs.
+# Each with what its mathematics needs. A search needs a sample that grows with k, which adds a term in k².
 FEATURES = {
     "fit, diag": ("n d k", lambda c: c.fit(c.round, "diag")),
     "fit, full": ("n d² k", lambda c: c.fit(c.X, "full")),
@@ -65,14 +72,14 @@ FEATURES = {
     "cdf and ppf": ("n k", lambda c: c.line.ppf(c.line.cdf(c.X[:, 0]))),
     "Sketch.update": ("n d", lambda c: Sketch(c.X[:300], 2.0).update(c.X)),
     "MomentMixture": ("n d² k + d³ k³", lambda c: MomentMixture(c.k, random_state=0).fit(c.round)),
-    "metrics": ("d³ k²", lambda c: (metrics.parameter_distance(c.truth, c.fitted), metrics.jensen_shannon(c.truth, c.fitted))),
-    "summary, save, load": ("d² k", lambda c: (c.fitted.summary(), c.truth.save(c.folder / "m"), Mixture.load(c.folder / "m"))),
+    "metrics": ("d³ k²", Case.compare),
+    "summary, save, load": ("d² k", Case.show_and_save),
     "plot.density": ("k", lambda c: drawn(plot.density(c.truth, c.X, Figure().add_subplot()).figure)),
     "plot.pairs": ("d² k", lambda c: drawn(plot.pairs(c.truth, c.X, figure=Figure()))),
     "gaussmix fit": ("n d² k", lambda c: c.command("fit {folder}/data.csv -k {k} --covariance full")),
-    "gaussmix predict": ("n d² k", lambda c: c.command("predict {folder}/model.json {folder}/data.csv -o {folder}/p.csv")),
-    "gaussmix sample": ("n d²", lambda c: c.command("sample {folder}/model.json -n {n} -o {folder}/s.csv")),
-}  # fmt: skip
+    "gaussmix predict": ("n d² k", lambda c: c.command("predict {folder}/model.json {folder}/data.csv -o {out}")),
+    "gaussmix sample": ("n d²", lambda c: c.command("sample {folder}/model.json -n {n} -o {out}")),
+}
 
 
 def cost(feature, case):

@@ -8,7 +8,7 @@ them, so EM stays monotone even when the iteration is cut short.
 import math
 
 from gaussmix.kernels.constrain import EQUAL, IDENTITY, VARIABLE
-from gaussmix.kernels.jit import Array, helper, kernel
+from gaussmix.kernels.jit import Array, helper, kernel, tight_loop
 from gaussmix.kernels.linalg import add_scaled, cholesky, copy, dot, fill
 
 
@@ -64,7 +64,7 @@ def _apply_rule(volume: int, shape: int, model: Array, observed: Array, fitted: 
     return likelihood
 
 
-@helper
+@tight_loop
 def _rotate_rows(matrix: Array, d: int, p: int, q: int, cos: float, sin: float) -> None:
     upper, lower = matrix[p * d :], matrix[q * d :]
     for j in range(d):
@@ -179,18 +179,19 @@ def decompose(
                 for j in range(1 + d, model.shape[1]):
                     model[c, j] *= pooled / observed[c, 0]
             continue
+        is_free = orientation == VARIABLE
         for c in range(k):
-            _to_axes(model[c, 1 + d :], frames[c if orientation == VARIABLE else 0, d:], rotated[c], scratch)
-            for _ in range(30 if orientation == VARIABLE else 0):
+            _to_axes(model[c, 1 + d :], frames[c if is_free else 0, d:], rotated[c], scratch)
+            for _ in range(30 if is_free else 0):
                 # Convergence is quadratic, so a sweep of small angles leaves nothing that matters.
-                if _sweep(model[c : c + 1], frames[c : c + 1], rotated[c : c + 1], d, True) < 1e-3:
+                if _sweep(model[c : c + 1], frames[c : c + 1], rotated[c : c + 1], d, is_free) < 1e-3:
                     break
         likelihood, gain = -math.inf, 0.0
         for cycle in range(1 + (most_cycles if orientation == EQUAL else 0)):
             if cycle:
-                _sweep(model, frames, rotated, d, False)
+                _sweep(model, frames, rotated, d, is_free)
             for c in range(k):
-                if c == 0 or orientation == VARIABLE:
+                if c == 0 or is_free:
                     _floor_along(frames[c, d:], floor, scratch)
                 for j in range(d):
                     observed[c, j] = max(rotated[c, j * (d + 1)], scratch[j])
@@ -201,4 +202,4 @@ def decompose(
                     break
         unsettled[spans[m, 0]] = max(gain, 0.0)
         for c in range(k):
-            _from_axes(frames[c], frames[c if orientation == VARIABLE else 0, d:], model[c, 1 + d :], d)
+            _from_axes(frames[c], frames[c if is_free else 0, d:], model[c, 1 + d :], d)

@@ -4,6 +4,7 @@ Kernels are serial, release the GIL and allocate nothing: callers own the thread
 become views (see `views`), and the compiler is told to keep code small, because users wait for it once.
 """
 
+import contextlib
 import gc
 import logging
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from numba.core.ir_utils import build_definitions
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from gaussmix.kernels import ahead
 from gaussmix.kernels.views import as_view
 
 Array = NDArray[Any]
@@ -93,12 +95,23 @@ _OPTIONS = {
 }
 
 
+def _short_name(function: Function) -> str:
+    return f"{function.__module__}.{function.__name__}".removeprefix(f"{__package__}.")
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk if there is anywhere to."""
-    try:
-        return numba.njit(function, nogil=True, cache=True, pipeline_class=_Compiler, **_OPTIONS)
-    except RuntimeError:  # A read-only install with a read-only home.
-        return numba.njit(function, nogil=True, pipeline_class=_Compiler, **_OPTIONS)
+    dispatcher = numba.njit(function, nogil=True, pipeline_class=_Compiler, **_OPTIONS)
+    with contextlib.suppress(RuntimeError):  # A read-only install with a read-only home.
+        dispatcher.enable_caching()
+    load_or_compile = dispatcher.compile
+
+    def compile_after_workers(arguments: Any) -> Any:
+        ahead.wait_for(_short_name(function))
+        return load_or_compile(arguments)
+
+    dispatcher.compile = compile_after_workers
+    return dispatcher
 
 
 def helper(function: Function) -> Function:
@@ -117,7 +130,7 @@ def tight_loop(function: Function) -> Function:
 
 
 class _Compiling(event.Listener):
-    """Explains the wait the first time, and pauses garbage collection, which would add a tenth to it."""
+    """Explains the wait the first time, and shortens it with other cores and by pausing garbage collection."""
 
     said = False
 
@@ -125,7 +138,10 @@ class _Compiling(event.Listener):
         self.paused: list[bool] = []
 
     def on_start(self, started: Any) -> None:
-        is_ours = (started.data["dispatcher"].py_func.__module__ or "").startswith(__package__)
+        dispatcher = started.data["dispatcher"]
+        is_ours = (dispatcher.py_func.__module__ or "").startswith(__package__)
+        if is_ours and _short_name(dispatcher.py_func) in ahead.FIRST_KERNELS and dispatcher.stats.cache_path:
+            ahead.start()
         self.paused.append(is_ours and gc.isenabled())
         if is_ours:
             gc.disable()

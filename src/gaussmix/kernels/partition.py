@@ -80,7 +80,7 @@ def _kmeans(
             best, least = 0, math.inf
             for trial in range(uniforms.shape[2] if c else 1):
                 seed = _draw(lines, n, cost, uniforms[group, c, trial], c > 0)
-                trial_cost = _try_centre(points, n, scaled[seed], -1, lines)
+                trial_cost = _try_centre(points, n, scaled[seed], -1 - trial, lines)
                 if trial_cost < least:
                     best, least = seed, trial_cost
             cost = _try_centre(points, n, scaled[best], c, lines)
