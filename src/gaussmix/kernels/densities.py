@@ -9,7 +9,7 @@ import numpy as np
 
 from gaussmix.kernels.elementary import exp, log
 from gaussmix.kernels.jit import Array, helper, inlined
-from gaussmix.kernels.simd import WIDE, Vec, greater_bits, if_greater, lanes, load, store, zeros
+from gaussmix.kernels.simd import WIDE, Vec, greater_bits, if_greater, lanes, load, prefetch, store, zeros
 
 FARTHEST = 1e300  # Caps a squared distance, so that overflow cannot turn responsibilities into NaN.
 _FARTHEST_FLOAT32 = 1e37
@@ -86,7 +86,15 @@ def whiten_means(factors: Array, d: int, whitened: Array) -> None:
 
 @helper
 def log_densities(
-    tile: Array, count: int, factors: Array, tied: bool, whitened: Array, refunds: Any, group: Array, out: Array
+    tile: Array,
+    count: int,
+    upcoming: Array,
+    factors: Array,
+    tied: bool,
+    whitened: Array,
+    refunds: Any,
+    group: Array,
+    out: Array,
 ) -> None:
     """Fill one line of `out` for each component. If they are `tied`, the rows are whitened once for all.
 
@@ -97,11 +105,15 @@ def log_densities(
     is_full = factors.shape[1] > 1 + 2 * d
     # A full covariance is larger than the rows that it meets, so it is the one to keep in the cache.
     together = 1 if is_full and not tied else len(factors)
+    fetched, each = 0, wide * d // len(factors)
     for first in range(0, len(factors), together):
         for i in range(0, count, wide):
             distance = _whiten(tile, i, factors[first], group, tied) if is_full else zeros(tile)
             for c in range(first, first + together):
                 mean, scale = factors[c, 1 : 1 + d], factors[c, 1 + d :]
+                for ahead in range(fetched, fetched + each, wide // 2):  # Memory is read while the arithmetic runs.
+                    prefetch(upcoming, 0, ahead)
+                fetched += each
                 if refunds is not None:
                     distance = _observed_distance(tile, i, mean, scale, refunds[c])
                 elif tied:

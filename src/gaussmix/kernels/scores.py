@@ -34,7 +34,7 @@ def _score(
         whiten_means(factors, block.shape[1], whitened)
     for first in range(0, len(block), length):
         count = load_tile(block, no_weights, first, length, ending, tile, notes)[1]
-        log_densities(tile, count, factors, tied, whitened, refunds, group, lines)
+        log_densities(tile, count, block[first + length :], factors, tied, whitened, refunds, group, lines)
         normalise(lines[:k], count, cutoff, notes)
         for i in range(0, count, lanes(tile, WIDE)):
             label, probability = zeros(tile), load(lines, 0, i)

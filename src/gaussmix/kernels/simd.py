@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gaussmix.kernels.views import address
@@ -116,6 +116,22 @@ def store(typer: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
         _write(builder, array, values[0], values[1:3], values[3])
 
     return types.void(array, types.intp, types.intp, vector), emit
+
+
+@intrinsic
+def prefetch(typer: Any, array: Any, row: Any, column: Any) -> Any:
+    """Ask for a cache line without waiting for it. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer, word = (
+            builder.bitcast(address(builder, array, values[0], values[1:]), cgutils.voidptr_t),
+            ir.IntType(32),
+        )
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind)
+        builder.call(function, [pointer, word(0), word(2), word(1)])  # to read, into the second level, as data
+
+    return types.void(array, types.intp, types.intp), emit
 
 
 @intrinsic

@@ -65,9 +65,29 @@ def _accumulate(
         for m in range(len(spans)):
             model, start, stop = spans[m, 0], spans[m, 1], spans[m, 2]
             if refunds is None:
-                log_densities(tile, count, factors[start:stop], tied[model], whitened[start:], None, group, lines)
+                log_densities(
+                    tile,
+                    count,
+                    block[first + length :],
+                    factors[start:stop],
+                    tied[model],
+                    whitened[start:],
+                    None,
+                    group,
+                    lines,
+                )
             else:
-                log_densities(tile, count, factors[start:stop], tied[model], whitened, refunds[start:], group, lines)
+                log_densities(
+                    tile,
+                    count,
+                    block[first + length :],
+                    factors[start:stop],
+                    tied[model],
+                    whitened,
+                    refunds[start:],
+                    group,
+                    lines,
+                )
             normalise(lines[: stop - start], count, cutoff, notes)
             likelihood = doubt = zeros(tile)
             for i in range(0, count, wide):
