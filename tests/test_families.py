@@ -11,7 +11,8 @@ from scipy.optimize import minimize
 from sklearn.datasets import load_wine
 
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture
-from gaussmix.em.climb import Rules, m_step
+from gaussmix.em.batch import m_step
+from gaussmix.em.records import Rules
 from gaussmix.kernels.packed import pack, unpack, with_layout
 from gaussmix.model.families import CODES, Family
 

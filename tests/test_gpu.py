@@ -9,7 +9,8 @@ import pytest
 from oracle import start_at
 
 from gaussmix import GaussianMixture, Mixture, MomentMixture, Sketch
-from gaussmix.em.climb import Batch, Rules, Start
+from gaussmix.em.batch import Batch
+from gaussmix.em.records import Rules, Start
 from gaussmix.inputs import as_rows
 from gaussmix.model.families import Family
 

@@ -28,7 +28,7 @@ CUTS = [0, 1, 1, 700, 19_000, 30_000]
 @pytest.fixture(autouse=True)
 def streaming(monkeypatch):
     monkeypatch.setattr(reader, "IN_MEMORY_BYTES", 0)
-    monkeypatch.setattr(reader, "_PIECE_VALUES", 9000)
+    monkeypatch.setattr("gaussmix.tables.pieces._PIECE_VALUES", 9000)
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from gaussmix.model.mixture import Mixture, as_mixture, make_rng
-from gaussmix.model.spheres import frozen
+from gaussmix.checks import frozen, make_rng
+from gaussmix.model.mixture import Mixture, as_mixture
 from gaussmix.rows.block import Array
 
 __all__ = ["centroid_index", "jensen_shannon", "parameter_distance", "recovery_rate"]

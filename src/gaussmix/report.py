@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 
-from gaussmix.model.describe import as_html
 from gaussmix.model.mixture import Mixture
+from gaussmix.model.render import as_html
 from gaussmix.model.uncertainty import Bootstrap
 
 _STYLE = """

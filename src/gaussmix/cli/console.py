@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from gaussmix.model.describe import as_text, printable
+from gaussmix.model.describe import printable
 from gaussmix.model.files import to_json
 from gaussmix.model.mixture import Mixture
+from gaussmix.model.render import as_text
 from gaussmix.model.uncertainty import Bootstrap
 from gaussmix.tables.layout import TextOptions
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import check_choice
 from gaussmix.cli.console import (
     PICTURE_ENDINGS,
     Progress,
@@ -21,7 +22,7 @@ from gaussmix.cli.console import (
     print_model,
 )
 from gaussmix.em.fit import fit_mixture
-from gaussmix.em.options import CRITERIA, Options, check_choice
+from gaussmix.em.options import CRITERIA, Options
 from gaussmix.inputs import on_device
 from gaussmix.model.files import replacing
 from gaussmix.model.mixture import Mixture

@@ -24,18 +24,17 @@ from gaussmix.tables.reader import Files, expand
 from gaussmix.tables.sql import Database, identifier
 from gaussmix.tables.writer import array_query, is_parquet, joined_query, unused_name, write_query
 
-_ROW_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".pq", "")
+_TEXT_ENDINGS = (".csv", ".tsv", ".txt")
 _ADDED = ("component", "probability", "log_density")
 
 
 def _checked_output(path: Path | None) -> Path | None:
     if path is None or is_standard_output(path):
         return None
-    check_ending(
-        path.with_suffix("") if path.suffix == ".gz" else path,
-        _ROW_ENDINGS[: 3 if path.suffix == ".gz" else None],
-        "-o",
-    )
+    if path.suffix == ".gz":
+        check_ending(path.with_suffix(""), _TEXT_ENDINGS, "-o")
+    else:
+        check_ending(path, (*_TEXT_ENDINGS, ".parquet", ".pq", ""), "-o")
     return path
 
 
@@ -49,9 +48,9 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
     output = _checked_output(output)
     check_outputs([output], [model, *names])
     files = Files(names, reading, jobs).match(mixture.feature_names, mixture.n_features)
-    for note in [f"Using {files.describe()}."] * (
-        mixture.feature_names is None or not files.tables[0].named
-    ) + files.notes:
+    if mixture.feature_names is None or not files.tables[0].named:
+        notice(f"Using {files.describe()}.")
+    for note in files.notes:
         notice(note)
     taken = [name for table in files.tables for name in table.names]
     added = [unused_name(name, taken) for name in _ADDED]

@@ -6,10 +6,10 @@ import functools
 
 import numpy as np
 
-from gaussmix.em.climb import Fit, Rules, Start
 from gaussmix.em.moves import Moves
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Fit, Rules, Start
 from gaussmix.em.search import BUDGET, Search, sampling_noise
 from gaussmix.em.selection import Model, Table
 from gaussmix.em.soundness import climb_soundly, evidence
@@ -65,7 +65,11 @@ class Strategy:
         rules: Rules,
         rng: np.random.Generator,
     ) -> None:
-        self.rows, self.families, self.counts, self.options, self.rng = rows, families, counts, options, rng
+        self.rows = rows
+        self.families = families
+        self.counts = counts
+        self.options = options
+        self.rng = rng
         self.pilot, self.rules = pilot, rules
         self.table = Table(options.criterion, rows.survey.mass)
         self.search = self._search(pilot)

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gaussmix.em.climb import Rules, Start, climb
+from gaussmix.em.climb import climb
+from gaussmix.em.records import Rules, Start
 from gaussmix.kernels.packed import with_layout
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture

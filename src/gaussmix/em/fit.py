@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from gaussmix.em.auto import FIRST_RANGE, Strategy, pilot_size
-from gaussmix.em.climb import Fit, Rules
+from gaussmix.em.diagnosis import find_warnings
 from gaussmix.em.fixed import parse_fixed
 from gaussmix.em.given import fit_given, given_parts
 from gaussmix.em.options import Options, component_counts
 from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Fit, Rules, in_order
 from gaussmix.em.selection import Table
-from gaussmix.em.soundness import FEW_ROWS, cause_and_cure, evidence, explain
+from gaussmix.em.soundness import evidence
 from gaussmix.kernels.packed import width
 from gaussmix.model.families import Family, resolve_families
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.notices import DegenerateFitWarning, NotConverged, range_edge_warnings, require_memory
+from gaussmix.model.notices import require_memory
 from gaussmix.rows.base import Rows
-from gaussmix.rows.block import column_label
 
 _GLANCE = 4000  # rows: enough for the columns' scales, when there is no start to find
 _PARAMETER_COPIES = 20  # the climb's state, the sums in flight, and the results
@@ -31,52 +31,6 @@ class Result:
     rules: Rules
     selection: dict[str, Any]
     warnings: list[Warning]
-
-
-def _sorted(fit: Fit) -> Fit:
-    order = np.lexsort(fit.params[:, fit.family.d : 0 : -1].T)
-    place = np.argsort(order)
-    return replace(
-        fit,
-        params=fit.params[order],
-        moments=fit.moments[order],
-        flaws=sorted((int(place[component]), kind, column) for component, kind, column in fit.flaws),
-        widened=None if fit.widened is None else fit.widened[order],
-    )
-
-
-def _warnings(
-    fit: Fit, table: Table, rows: Rows, pilot: Pilot, counts: list[int] | None, options: Options
-) -> list[Warning]:
-    found: list[Warning] = []
-    rival, sizes = min(table.fits.values(), key=table.value), fit.moments[:, 0] * evidence(rows)
-    if fit.flaws:
-        found.append(DegenerateFitWarning(explain(fit, rows)))
-    elif len(rival.flaws) == 1 and table.value(rival) < table.value(fit) - 10 - 0.05 * table.mass:
-        cause, _ = cause_and_cure(_sorted(rival), rows)
-        model = f"{rival.family.name} with {len(rival.params)} components"
-        found.append(
-            DegenerateFitWarning(
-                f"The chosen fit is sound. {model} scored much better, but was passed over because its {cause}."
-            )
-        )
-    elif len(sizes) > 1 and sizes.min() < 1.5 and options.fixed is None:
-        cause, cure = cause_and_cure(replace(fit, flaws=[(int(sizes.argmin()), FEW_ROWS, -1)]), rows)
-        found.append(DegenerateFitWarning(f"In this fit {cause}. {cure}."))
-    elif fit.family.code[1] == "I" and pilot.constant.any() and not pilot.constant.all():
-        name = column_label(rows.names, int(pilot.constant.argmax()))
-        found.append(
-            DegenerateFitWarning(f"Spheres cannot describe {name}, which is constant. Leave it out, or use 'diag'.")
-        )
-    if not fit.converged and options.max_iter > 0 and (fit.n_steps >= options.max_iter or not fit.flaws):
-        # The first two sentences are scikit-learn's, which users' filters match.
-        found.append(
-            NotConverged(
-                "Best performing initialization did not converge. Try different init parameters, or increase "
-                f"max_iter, tol, or check for degenerate data. It stopped after {fit.n_steps} iterations."
-            )
-        )
-    return found + range_edge_warnings(len(fit.params), counts)
 
 
 def _runners_up(table: Table) -> list[dict[str, Any]]:
@@ -115,7 +69,8 @@ def _from_given_starts(
 
 def _check_request(rows: Rows, families: list[Family], options: Options) -> list[int] | None:
     """Refuse what cannot be done, the cheapest checks first. Returns the numbers of components to try."""
-    d, largest = rows.n_columns, max(component_counts(options.n_components, rows.n_rows) or [FIRST_RANGE])
+    d = rows.n_columns
+    largest = max(component_counts(options.n_components, rows.n_rows) or [FIRST_RANGE])
     needed = 8 * _PARAMETER_COPIES * largest * width(d, any(family.full for family in families))
     require_memory(
         needed, f"Fitting {largest} components to {d} columns", "Use fewer of either, or a diagonal covariance"
@@ -148,8 +103,8 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
     else:
         table = Strategy(rows, pilot, families, counts, options, rules, rng).run()
 
-    fit = table.ranked()[0] if options.has_inits or options.warm else _sorted(table.ranked()[0])
-    warnings = _warnings(fit, table, rows, pilot, counts, options)
+    fit = table.ranked()[0] if options.has_inits or options.warm else in_order(table.ranked()[0])
+    warnings = find_warnings(fit, table, rows, pilot, counts, options)
     record = {
         "method": "em",
         "covariance_type": fit.family.name,

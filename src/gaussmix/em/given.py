@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.em.climb import Fit, Rules, Start, climb, m_step
+from gaussmix.em.batch import m_step
+from gaussmix.em.climb import climb
 from gaussmix.em.fixed import overlay
 from gaussmix.em.moves import Moves, from_labels, partitions
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Fit, Rules, Start
 from gaussmix.em.search import sampling_noise
 from gaussmix.em.soundness import EMPTY, judge
 from gaussmix.kernels.packed import diagonals, pack

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gaussmix.em.climb import Fit
 from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Fit
 from gaussmix.kernels.merge import merge_costs, merged
 from gaussmix.kernels.packed import diagonals, with_layout
 from gaussmix.kernels.partition import kmeans

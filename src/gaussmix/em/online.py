@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gaussmix.em.climb import Start, climb, m_step
+from gaussmix.em.batch import m_step
+from gaussmix.em.climb import climb
 from gaussmix.em.fit import Result, fit_mixture
 from gaussmix.em.options import Options
+from gaussmix.em.records import Start
 from gaussmix.kernels.merge import merged
 from gaussmix.model.density import Density
 from gaussmix.model.mixture import Mixture
@@ -75,7 +77,8 @@ class Stream:
     @classmethod
     def resume(cls, result: Result, rng: np.random.Generator) -> Stream:
         """Go on from a batch fit. Its rows are gone, so draws from it stand in for them."""
-        mass, reservoir = result.mixture.fit_info["total_weight"], Reservoir.empty(result.mixture.n_features)
+        mass = result.mixture.fit_info["total_weight"]
+        reservoir = Reservoir.empty(result.mixture.n_features)
         size = min(reservoir.capacity, math.ceil(mass))
         draws = ArrayRows(result.mixture.sample(size, rng)[0], np.full(size, mass / size))
         return cls(result, reservoir.with_rows(draws, mass, rng), mass, mass, result.fit.log_likelihood / mass)
@@ -127,7 +130,8 @@ class Stream:
         return Stream(found, self.reservoir, self.mass, self.mass, found.fit.log_likelihood / sample.survey.mass)
 
     def _recorded(self) -> Stream:
-        fit, mixture = (replace(self.result.fit, log_likelihood=self.mean_likelihood * self.mass), self.result.mixture)
+        fit = replace(self.result.fit, log_likelihood=self.mean_likelihood * self.mass)
+        mixture = self.result.mixture
         record = {key: mixture.fit_info[key] for key in ("method", "covariance_type", "n_parameters", "degenerate")}
         mixture = Mixture._from_packed(
             fit.params, fit.family, mixture.feature_names, {**record, "total_weight": self.mass}

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gaussmix.em.climb import Rules
+from gaussmix.checks import check_amount, check_choice, check_count, is_auto
+from gaussmix.em.records import Rules
 from gaussmix.rows.block import Array
 
 if TYPE_CHECKING:
@@ -17,20 +18,6 @@ if TYPE_CHECKING:
 
 CRITERIA = ("bic", "aic", "icl")
 MAX_ITER = 10_000
-
-
-def is_auto(value: object) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
-def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
-
-
-def check_count(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
 
 
 def component_counts(n_components: Any, n_rows: int) -> list[int] | None:
@@ -80,9 +67,8 @@ class Options:
         check_choice("solver", self.solver, ("auto", "em"))
         check_count("max_iter", self.max_iter, 0)
         check_count("n_init", self.n_init, 1)
-        for name, value in ("tol", self.tol), ("reg_covar", self.reg_covar):
-            if not is_auto(value) and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
-                raise ValueError(f"{name} must be 'auto' or a number of at least 0; got {value!r}.")
+        check_amount("tol", self.tol, or_auto=True)
+        check_amount("reg_covar", self.reg_covar, or_auto=True)
 
     @property
     def has_inits(self) -> bool:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gaussmix.em.columns import find_point_masses, resolution
 from gaussmix.kernels.linalg import factorise
 from gaussmix.kernels.packed import diagonals, width
 from gaussmix.kernels.partition import group_moments
@@ -32,7 +33,7 @@ class Pilot:
             raise ValueError(
                 f"Values in {column_label(source.names, int(huge.argmax()))} are too large to square. Rescale them."
             )
-        self.n_distinct, self.step, self.scale = np.array([_resolution(column) for column in ordered]).T
+        self.n_distinct, self.step, self.scale = np.array([resolution(column) for column in ordered]).T
         self.constant = self.scale == 0
         if (tiny := ~self.constant & (self.scale < 1 / LARGEST)).any():
             raise ValueError(
@@ -98,33 +99,6 @@ class Pilot:
             seen = ~np.isnan(self.values[:, column])
             distinct, index = np.unique(self.values[seen, column], return_inverse=True)
             counts = np.bincount(index, self.weights[seen]) / min(self.mass / self.n, 1)
-            self._point_masses[column] = distinct, _find_point_masses(distinct, counts)
+            self._point_masses[column] = distinct, find_point_masses(distinct, counts)
         distinct, is_mass = self._point_masses[column]
         return bool(is_mass[np.abs(distinct - value).argmin()])
-
-
-def _find_point_masses(distinct: Array, counts: Array) -> Array:
-    if len(distinct) < 8:
-        return np.zeros(len(distinct), bool)
-    step, background = np.median(np.diff(distinct)), np.zeros(len(counts))
-    for reach in 1, 2:
-        # A neighbour many steps away says that the steps between were empty.
-        between = np.maximum((distinct[reach:] - distinct[:-reach]) / step - 1, 1)
-        background[reach:] = np.maximum(background[reach:], counts[:-reach] / between)
-        background[:-reach] = np.maximum(background[:-reach], counts[reach:] / between)
-    heaps = np.sort(counts[counts >= np.maximum(3 * background, max(8, 4 * np.median(counts)))])
-    # Many heaps of like size are rounding too, of some of the rows.
-    is_alone = len(heaps) - np.searchsorted(heaps, counts / 8) <= 3
-    return is_alone & (counts >= np.maximum(8 * background, max(8, 4 * np.median(counts))))
-
-
-def _resolution(ordered: Array) -> tuple[int, float, float]:
-    """A sorted column's number of distinct values, its smallest step, and the scale of its tightest cluster."""
-    gaps = ordered[1:] - ordered[:-1]
-    distinct = np.concatenate([ordered[:1], ordered[1:][gaps > 0]])
-    if len(distinct) < 2:
-        return 1, 0.0, 0.0
-    # The shortest stretch that holds a fifth of the distinct values is half a standard deviation of a Gaussian.
-    reach = max(len(distinct) // 5, min(len(distinct) // 2, 8))
-    scale = (distinct[reach:] - distinct[:-reach]).min() * len(distinct) / (2.5 * reach)
-    return len(distinct), (distinct[1:] - distinct[:-1]).min(), scale

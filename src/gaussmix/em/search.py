@@ -10,14 +10,16 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix.em.climb import Fit, Rules, Start, climb
+from gaussmix.em.cell import KEPT, Cell
+from gaussmix.em.climb import climb
 from gaussmix.em.moves import Moves, from_labels, partitions
 from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Fit, Rules, Start
 from gaussmix.em.selection import Model, Table
 from gaussmix.em.soundness import evidence, judge
 from gaussmix.kernels.packed import with_layout
@@ -30,7 +32,6 @@ _DISTINCT = 0.25  # nats between fits that count as different optima
 _STEPS = 100
 _SWOLLEN_STEPS = 12
 _STIFF_STEPS = 40
-_KEPT = 3
 _FEW = 16  # components, up to which a fresh partition has a fair chance
 _MOST_ROUNDS = 100
 BUDGET = 1.5e9  # nanoseconds by the cost model, never by the clock, after which near misses buy nothing
@@ -54,40 +55,6 @@ _ALONE = _Effort(4, 24, 3)
 _CONTENDER, _IN_A_ROW, _IN_A_GRID = _Effort(2, 4, 2), _Effort(1, 2, 2), _Effort(0, 0, 0)
 
 
-@dataclass
-class Cell:
-    """What is known of one model."""
-
-    fits: list[Fit] = field(default_factory=list)  # distinct optima, best first
-    moves: Moves | None = None
-    swollen: Fit | None = None  # a fit with extra components, to be merged back down
-    failures: int = 0  # rounds since it last improved
-    near_misses: int = 0  # climbs that ended near the best, finished or not
-    summits: list[float] = field(default_factory=list)  # the likelihoods of the climbs that converged
-    fresh: list[float] = field(default_factory=list)  # the likelihoods that fresh partitions led to
-    news: bool = False  # whether its neighbours have yet to see its best fit
-    stiffened: bool = False
-    closed: bool = False  # whether each distinct row has its own component
-
-    def is_unanimous(self, distinct: float) -> bool:
-        return len(self.fresh) > 1 and all(abs(end - self.fits[0].merit) < distinct for end in self.fresh)
-
-    def count_rivals(self, distinct: float, near: float) -> int:
-        """Other optima that are nearly as good. The more there are, the likelier a better one is."""
-        gaps = (self.fits[0].merit - end for end in self.summits)
-        return len({round(gap / (2 * distinct)) for gap in gaps if distinct < abs(gap) < near})
-
-    def offer(self, fit: Fit, distinct: float, near: float) -> None:
-        if self.fits and not fit.flaws and distinct < abs(fit.merit - self.fits[0].merit) < near:
-            self.near_misses += 1
-        if not self.fits or fit.merit > self.fits[0].merit + distinct:
-            self.news = self.news or not self.fits or fit.merit > self.fits[0].merit + 4 * distinct
-            self.moves, self.failures = None, 0
-        if all(old.merit < fit.merit or old.merit >= fit.merit + distinct for old in self.fits):
-            others = [old for old in self.fits if abs(old.merit - fit.merit) >= distinct]
-            self.fits = sorted([*others, fit], key=lambda fit: -fit.merit)[:_KEPT]
-
-
 def _relatives(families: list[Family]) -> dict[Family, list[Family]]:
     """For each family, those that it contains or is contained in, with none in between."""
     rules = np.array([family.rule for family in families])
@@ -105,7 +72,10 @@ class Search:
     def __init__(
         self, pilot: Pilot, rules: Rules, criterion: str, max_steps: int, n_init: int, rng: np.random.Generator
     ) -> None:
-        self.criterion, self.rng, self.n_init, self.steps = criterion, rng, n_init, min(max_steps, _STEPS)
+        self.criterion = criterion
+        self.rng = rng
+        self.n_init = n_init
+        self.steps = min(max_steps, _STEPS)
         self.cells: dict[Model, Cell] = {}
         self.work = 0.0
         self.budget, self.is_stiff = BUDGET, False
@@ -131,7 +101,7 @@ class Search:
         """Carry each model's fits over to another sample."""
         old, self.cells = self.cells, {model: Cell(stiffened=cell.stiffened) for model, cell in self.cells.items()}
         self._use(pilot, rules)
-        kept = _KEPT if len(old) == 1 else 1
+        kept = KEPT if len(old) == 1 else 1
         trials = [self._trial(model, fit.moments) for model, cell in old.items() for fit in cell.fits[:kept]]
         self._race(trials + self._partitioned(list(old) if len(old) == 1 else [], 1))
         for cell in self.cells.values() if len(old) > 1 else ():

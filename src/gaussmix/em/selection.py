@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.em.climb import Fit
+from gaussmix.em.records import Fit
 from gaussmix.model.families import Family
 
 Model = tuple[Family, int]

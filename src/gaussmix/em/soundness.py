@@ -12,12 +12,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gaussmix.em.climb import Fit, Rules, Start, climb
+from gaussmix.em.climb import climb
 from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Fit, Rules, Start
 from gaussmix.kernels.packed import diagonals, unpack
 from gaussmix.model.families import Family
 from gaussmix.rows.base import Rows
-from gaussmix.rows.block import Array, column_label
+from gaussmix.rows.block import Array
 
 EMPTY, FEW_ROWS, ONE_VALUE, FLAT = "empty", "few rows", "one value", "flat"
 
@@ -196,35 +197,3 @@ def climb_soundly(rows: Rows, pilot: Pilot, starts: Sequence[Start], rules: Rule
                 fit.trace = np.append(fits[i].trace[:-1], fit.trace)
             fits[i] = fit
     return [fits[i] for i in range(len(starts))]
-
-
-def explain(fit: Fit, rows: Rows) -> str:
-    """One message that names a flawed component, the cause and the cure."""
-    return "The fit is degenerate: {}. Its likelihood is not meaningful. {}.".format(*cause_and_cure(fit, rows))
-
-
-def cause_and_cure(fit: Fit, rows: Rows) -> tuple[str, str]:
-    component, kind, column = fit.flaws[0]
-    d, count = rows.n_columns, fit.moments[component, 0] * evidence(rows)
-    mean, name = fit.params[component, 1 : 1 + d], column_label(rows.names, column)
-    simpler = "a simpler covariance type such as 'tied' or 'diag'" if fit.family.full else "a shared variance"
-    if kind == EMPTY:
-        cause, cure = "has no rows", "Use fewer components, or another start"
-    elif kind == FEW_ROWS and count < 1.5:
-        place = ", ".join(f"{value:.6g}" for value in mean[:4]) + ", ..." * (d > 4)
-        cause, cure = (
-            f"sits on a single row, at ({place})",
-            "Check that row for a wild value, or use fewer components",
-        )
-    elif kind == FEW_ROWS:
-        cause = f"rests on {count:.0f} rows, too few for its own covariance in {d} column{'s' * (d > 1)}"
-        cure = f"Use fewer components or columns, more rows, or {simpler}"
-    elif kind == ONE_VALUE:
-        cause = f"has collapsed onto the value {mean[column]:.6g} of {name}, which is rounded or has few values"
-        cure = "Use fewer components, or leave that column out"
-    else:
-        cause = f"is flat: on its {count:.0f} rows, {name} follows exactly from the other columns"
-        cure = f"Use fewer components or {simpler}, or leave that column out"
-    others = len({flaw[0] for flaw in fit.flaws}) - 1
-    also = f" ({others} more {'is' if others == 1 else 'are'} degenerate too)" if others else ""
-    return f"component {component} {cause}{also}", cure

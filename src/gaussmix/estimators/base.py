@@ -13,11 +13,12 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from gaussmix.checks import make_rng
 from gaussmix.model.density import Density
-from gaussmix.model.describe import as_text
 from gaussmix.model.families import Family
-from gaussmix.model.mixture import Mixture, make_rng
+from gaussmix.model.mixture import Mixture
 from gaussmix.model.notices import NotConverged
+from gaussmix.model.render import as_text
 from gaussmix.model.uncertainty import Bootstrap
 from gaussmix.rows.base import Rows
 from gaussmix.rows.block import Array

@@ -6,19 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from gaussmix.checks import check_choice, check_count, is_auto, make_rng
 from gaussmix.em.bootstrap import bootstrap_em
-from gaussmix.em.climb import Rules
 from gaussmix.em.fit import Result, fit_mixture
 from gaussmix.em.online import Stream
-from gaussmix.em.options import MAX_ITER, Options, check_choice, check_count, is_auto
+from gaussmix.em.options import MAX_ITER, Options
 from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Rules
 from gaussmix.em.selection import criteria
 from gaussmix.estimators.base import MixtureEstimator
 from gaussmix.estimators.starts import NAMED_STARTS, NamedStart
 from gaussmix.inputs import as_rows, check_columns
 from gaussmix.kernels.packed import with_layout
 from gaussmix.model.density import Density
-from gaussmix.model.mixture import make_rng
 from gaussmix.model.uncertainty import Bootstrap
 from gaussmix.rows.base import Rows
 
@@ -189,7 +189,9 @@ class GaussianMixture(MixtureEstimator):
 
     def _record(self, result: Result, mass: float, stream: Stream | None) -> None:
         fit, self._result, self._stream = result.fit, result, stream
-        self.log_likelihood_, self.converged_, self.n_iter_ = fit.log_likelihood, fit.converged, fit.n_steps
+        self.log_likelihood_ = fit.log_likelihood
+        self.converged_ = fit.converged
+        self.n_iter_ = fit.n_steps
         self.lower_bounds_ = (fit.trace[:-1] / mass).tolist() if stream is None else [stream.mean_likelihood]
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -np.inf
         self.selection_ = result.selection

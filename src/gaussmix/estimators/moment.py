@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from gaussmix.checks import make_rng
 from gaussmix.estimators.base import MixtureEstimator
 from gaussmix.inputs import as_rows
 from gaussmix.model.families import Family
-from gaussmix.model.mixture import make_rng
 from gaussmix.model.uncertainty import Bootstrap
 from gaussmix.moments.bootstrap import bootstrap_moments
 from gaussmix.moments.design import pilot_size
@@ -94,11 +94,9 @@ class MomentMixture(MixtureEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Sketch the rows of X in one read, and fit to the sketch."""
-        rows, options, rng = (
-            as_rows(X, sample_weight, self.n_jobs, device=self.device),
-            self._options(),
-            make_rng(self.random_state),
-        )
+        rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
+        options = self._options()
+        rng = make_rng(self.random_state)
         sketch = make_sketch(rows, options, rng)
         return self._finish(sketch, fit_sketch(sketch, options, rng), rows.dtype)
 
@@ -149,11 +147,9 @@ class MomentMixture(MixtureEstimator):
     ) -> Self:
         info = result.mixture.fit_info
         self.sketch_, self.loss_history_, self._early = sketch, result.losses, early
-        self.outlier_fraction_, self.converged_, self.n_iter_ = (
-            info["outlier_fraction"],
-            info["converged"],
-            info["n_iter"],
-        )
+        self.outlier_fraction_ = info["outlier_fraction"]
+        self.converged_ = info["converged"]
+        self.n_iter_ = info["n_iter"]
         self._first_outliers = self.outlier_fraction_ if first_outliers is None else first_outliers
         if self.verbose:
             print(f"{sketch!r}: loss {result.losses[-1]:.6g} after {self.n_iter_} iterations.")

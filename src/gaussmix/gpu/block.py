@@ -102,7 +102,8 @@ class DeviceBlock:
 
     def accumulate(self, weights: Array | None, factors: Array, spans: Array, totals: tuple[Array, Array]) -> None:
         """As the CPU's `accumulate`. `weights`, if given, replace the block's own. It waits for the device once."""
-        table, frequencies = self._table(factors), self.frequencies if weights is None else self._upload(weights)
+        table = self._table(factors)
+        frequencies = self.frequencies if weights is None else self._upload(weights)
         with self._current():
             results = torch.cat([self._model_sums(table[low:high], frequencies) for _, low, high in spans.tolist()])
         flat = results.cpu().numpy()
@@ -132,7 +133,8 @@ class DeviceBlock:
 
     def kernel_sums(self, centres: Array, rates: Array) -> tuple[Array, float, int]:
         """The test functions' sums, the rows' total weight, and how many rows have any."""
-        table, weights = self._table(np.column_stack([np.zeros(len(centres)), centres, rates])), self.frequencies
+        table = self._table(np.column_stack([np.zeros(len(centres)), centres, rates]))
+        weights = self.frequencies
         (k, width), n, grouping = table.shape, self.n_rows, self._grouping(len(table))
         share = grouping["ROWS"] * max(_MOST_TILES, cdiv(n * k, grouping["ROWS"] * BUFFER_VALUES))
         parts = torch.empty((cdiv(n, share), k), dtype=torch.float64, device=table.device)

@@ -28,12 +28,10 @@ def _distances(
     FULL: tl.constexpr,
 ) -> tl.tensor:
     """Squared distances as [components, rows], a column at a time."""
-    own, row, live, present = (
-        table + components[:, None] * width,
-        X + rows[None, :] * d,
-        components[:, None] < k,
-        rows[None, :] < n,
-    )
+    own = table + components[:, None] * width
+    row = X + rows[None, :] * d
+    live = components[:, None] < k
+    present = rows[None, :] < n
     total = tl.zeros((components.shape[0], rows.shape[0]), X.dtype.element_ty)
     for a in range(d):
         if FULL:

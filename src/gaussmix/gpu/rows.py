@@ -82,7 +82,7 @@ class TensorRows(DeviceRows):
             block = DeviceBlock(values, weights, start)
             if not self._checked:
                 is_sound = values.isfinite().all() and (weights is None or (weights.isfinite() & (weights >= 0)).all())
-                if not is_sound and Block(block.values, block.weights, start, None).has_gaps:  # It names other faults.
+                if not is_sound and Block(block.values, block.weights, start).has_gaps:  # It names other faults.
                     raise ValueError(_NO_GAPS.replace("with device='cpu'", "from X.cpu()"))
             use(block)
         self._checked = True
@@ -97,7 +97,8 @@ class TensorRows(DeviceRows):
             counts.append((block.start, mass, block.n_rows if weights is None else int(weights.count_nonzero())))
 
         self.each_block(count)
-        masses, n_used = [(start, mass) for start, mass, _ in counts], sum(used for _, _, used in counts)
+        masses = [(start, mass) for start, mass, _ in counts]
+        n_used = sum(used for _, _, used in counts)
         return Survey(float(sum(mass for _, mass in masses)), n_used, 0, 0, np.full(self.n_columns, n_used), masses)
 
     def take(self, indices: Array) -> Array:

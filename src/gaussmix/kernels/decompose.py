@@ -98,7 +98,10 @@ def _sweep(model: Array, frames: Array, rotated: Array, d: int, descending: bool
             for c in range(len(model)):
                 matrix = rotated[c]
                 _rotate_rows(matrix, d, p, q, cos, sin)
-                pp, pq, qp, qq = matrix[p * d + p], matrix[p * d + q], matrix[q * d + p], matrix[q * d + q]
+                pp = matrix[p * d + p]
+                pq = matrix[p * d + q]
+                qp = matrix[q * d + p]
+                qq = matrix[q * d + q]
                 for j in range(d):
                     matrix[j * d + p], matrix[j * d + q] = matrix[p * d + j], matrix[q * d + j]
                 matrix[p * d + p], matrix[q * d + q] = cos * pp + sin * pq, cos * qq - sin * qp

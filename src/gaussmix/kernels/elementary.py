@@ -71,7 +71,8 @@ def exp(typer: Any, vector: Any, cutoff: Any) -> Any:
     """exp(x) for x ≤ 0, and exactly 0 below `cutoff`, which must be above where it would underflow."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        x, least = _Lanes(builder, values[0]), _Lanes(builder, broadcast(context, builder, values[1], cutoff, vector))
+        x = _Lanes(builder, values[0])
+        least = _Lanes(builder, broadcast(context, builder, values[1], cutoff, vector))
         mantissa, bounded = x.format.nmant, x.if_greater(least, x, least)
         rounder = 1.5 * 2.0**mantissa + x.format.maxexp - 1  # Adding it leaves a biased exponent in the low bits.
         rounded = bounded * math.log2(math.e) + rounder

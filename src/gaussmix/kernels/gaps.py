@@ -12,6 +12,7 @@ from gaussmix.kernels.densities import FARTHEST, NEGLIGIBLE, UNDERFLOW
 from gaussmix.kernels.elementary import exp, log
 from gaussmix.kernels.jit import Array, helper, kernel
 from gaussmix.kernels.linalg import LOG_2PI, copy
+from gaussmix.kernels.packed import is_full
 from gaussmix.kernels.scores import score
 from gaussmix.kernels.simd import NARROW, Vec, greater_bits, if_greater, store, total
 from gaussmix.kernels.simd import load_narrow as load
@@ -28,7 +29,7 @@ def gap_table(factors: Array, d: int) -> Array:
     For full covariances: the factors and then the precisions, transposed. Diagonal ones need no solving, so
     the ordinary kernels take their gaps, given each column's share of the density's constant.
     """
-    if factors.shape[1] == 1 + 2 * d:
+    if not is_full(factors, d):
         return 2 * np.log(factors[:, 1 + d :]) - LOG_2PI
     factors = np.concatenate([factors, *[factors[-1:]] * (NARROW - 1)])
     inverse = factors[:, 1 + d :].reshape(-1, d, d)
@@ -59,7 +60,10 @@ def _complete(row: Array, columns: Array, m: int, table: Array, at: int, work: A
     Returns the squared distance, with the terms that make the density that of the observed columns.
     """
     d = len(row)
-    inverse, precision, centred, spread = table[1 + d :], table[1 + d + d * d :], work[1:], work[1 + d :]
+    inverse = table[1 + d :]
+    precision = table[1 + d + d * d :]
+    centred = work[1:]
+    spread = work[1 + d :]
     for b in range(m, d):
         store(centred, columns[b], lane, row[columns[b]] - load(table, 1 + columns[b], at))
     for a in range(m):
@@ -183,14 +187,12 @@ def accumulate_with_gaps(
     totals: tuple[Array, Array, Array],
 ) -> None:
     """As `accumulate`, with each gap at its conditional moments. Rows with nothing observed add nothing."""
-    if factors.shape[1] == 1 + 2 * block.shape[1]:
+    if not is_full(factors, block.shape[1]):
         accumulate(block, weights, factors, table, spans, tied, most_components, totals)
         return
-    sums, whole, whole_weights = (
-        np.zeros((factors.shape[1], table.shape[1])),
-        np.empty(block.shape),
-        np.empty(len(block)),
-    )
+    sums = np.zeros((factors.shape[1], table.shape[1]))
+    whole = np.empty(block.shape)
+    whole_weights = np.empty(len(block))
     weights, scratch = NO_WEIGHTS if weights is None else weights, _scratch(block.shape[1], most_components)
     n = _accumulate_partial(block, weights, table, spans, *scratch, whole, whole_weights, sums, totals[1])
     whole.flags.writeable = whole_weights.flags.writeable = False
@@ -227,7 +229,7 @@ def score_with_gaps(
 ) -> Array:
     """As `score`, over each row's observed columns. Sets the gaps in `filled`, if given, to their expectations."""
     k, d = len(factors), block.shape[1]
-    if factors.shape[1] > 1 + 2 * d:
+    if is_full(factors, d):
         best = score(block, factors, tied, responsibilities)
         outputs = (np.empty((0, 0)) if output is None else output for output in (responsibilities, filled))
         _score_partial(block, table, k, *_scratch(d, k), best, *outputs)

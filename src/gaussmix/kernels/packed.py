@@ -13,6 +13,10 @@ def width(d: int, full: bool) -> int:
     return 1 + d + (d * d if full else d)
 
 
+def is_full(packed: Array, d: int) -> bool:
+    return packed.shape[1] > 1 + 2 * d
+
+
 def pack(weights: Array, means: Array, covariances: Array) -> Array:
     """`covariances` is (k, d) or (k, d, d)."""
     return np.concatenate([weights[:, None], means, covariances.reshape(len(means), -1)], axis=1, dtype=float)
@@ -26,7 +30,7 @@ def unpack(packed: Array, d: int) -> tuple[Array, Array, Array]:
 
 def diagonals(packed: Array, d: int) -> Array:
     """A (k, d) view of the covariances' diagonals."""
-    return packed[:, 1 + d :: d + 1 if packed.shape[1] > 1 + 2 * d else 1]
+    return packed[:, 1 + d :: d + 1 if is_full(packed, d) else 1]
 
 
 def with_layout(packed: Array, d: int, full: bool) -> Array:

@@ -8,7 +8,7 @@ from gaussmix.kernels.densities import NEGLIGIBLE, UNDERFLOW, log_densities, nor
 from gaussmix.kernels.jit import Array, kernel
 from gaussmix.kernels.linalg import copy
 from gaussmix.kernels.simd import WIDE, if_greater, lanes, load, store, zeros
-from gaussmix.kernels.tiles import NO_WEIGHTS, TILE, load_tile, tile_length, workspace
+from gaussmix.kernels.tiles import NO_WEIGHTS, load_tile, tile_length, workspace
 
 
 @kernel
@@ -70,7 +70,7 @@ def score(
         np.empty((k, d), dtype),
         best,
         np.empty((0, 0), dtype) if responsibilities is None else responsibilities,
-        TILE if factors.shape[1] > 1 + 2 * d else tile_length(block),
+        tile_length(block, factors),
         NEGLIGIBLE[dtype] - 6 if responsibilities is None else UNDERFLOW[dtype],  # A single row rounds less than a sum.
         *workspace(block, k)[:5],
     )

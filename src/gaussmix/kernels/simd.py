@@ -123,10 +123,8 @@ def prefetch(typer: Any, array: Any, row: Any, column: Any) -> Any:
     """Ask for a cache line without waiting for it. Any address is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer, word = (
-            builder.bitcast(address(builder, array, values[0], values[1:]), cgutils.voidptr_t),
-            ir.IntType(32),
-        )
+        pointer = builder.bitcast(address(builder, array, values[0], values[1:]), cgutils.voidptr_t)
+        word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind)
         builder.call(function, [pointer, word(0), word(2), word(1)])  # to read, into the second level, as data

@@ -8,6 +8,7 @@ import numpy as np
 
 from gaussmix.kernels.densities import NEGLIGIBLE, log_densities, normalise, whiten_means
 from gaussmix.kernels.jit import Array, helper, kernel
+from gaussmix.kernels.packed import is_full
 from gaussmix.kernels.products import (
     MOST_COLUMNS_ACROSS,
     add_diagonal_across,
@@ -17,7 +18,7 @@ from gaussmix.kernels.products import (
     list_positive,
 )
 from gaussmix.kernels.simd import NARROW, WIDE, count_bits, greater_bits, if_greater, lanes, load, store, total, zeros
-from gaussmix.kernels.tiles import NO_WEIGHTS, TILE, load_tile, tile_length, workspace
+from gaussmix.kernels.tiles import NO_WEIGHTS, load_tile, tile_length, workspace
 
 
 @helper
@@ -54,7 +55,7 @@ def _accumulate(
     chosen: Array,
 ) -> None:
     d, wide = block.shape[1], lanes(tile, WIDE)
-    is_full = sums.shape[1] > 1 + 2 * d
+    full = sums.shape[1] > 1 + 2 * d
     for m in range(len(spans)):
         if tied[spans[m, 0]]:
             whiten_means(factors[spans[m, 1] : spans[m, 2]], d, whitened[spans[m, 1] :])
@@ -108,11 +109,11 @@ def _accumulate(
                 sums[c, 0] += total(mass)
                 if members <= worth_listing * count:
                     listed = list_positive(shares, count, chosen)
-                    if is_full:
+                    if full:
                         add_full_along(rows, listed, shares, mean, panels, columns, sums[c])
                     else:
                         add_diagonal_along(rows, listed, shares, mean, columns, sums[c])
-                elif is_full:
+                elif full:
                     add_full_across(tile, count, shares, mean, notes[3:], sums[c])
                 else:
                     add_diagonal_across(tile[:d], count, shares, factors[c], refunds, sums[c])
@@ -146,8 +147,7 @@ def accumulate(
     the full sums of all the rows about its first mean. The arithmetic has the precision of `block` and `factors`.
     """
     d = block.shape[1]
-    length = TILE if factors.shape[1] > 1 + 2 * d else tile_length(block)
-    listing = _worth_listing(d, totals[0].shape[1] > 1 + 2 * d, block.itemsize) if refunds is None else 0.0
+    listing = _worth_listing(d, is_full(totals[0], d), block.itemsize) if refunds is None else 0.0
     _accumulate(
         block,
         NO_WEIGHTS if weights is None else weights,
@@ -157,7 +157,7 @@ def accumulate(
         tied,
         np.empty((len(factors), d), block.dtype),
         *totals,
-        length,
+        tile_length(block, factors),
         NEGLIGIBLE[block.dtype],
         listing,
         *workspace(block, most_components),

@@ -7,6 +7,7 @@ import numpy as np
 
 from gaussmix.kernels.jit import Array, helper
 from gaussmix.kernels.linalg import copy
+from gaussmix.kernels.packed import is_full
 from gaussmix.kernels.simd import HALF, NARROW, WIDE, lanes, transpose_square
 
 TILE = 256
@@ -57,8 +58,10 @@ def workspace(block: Array, k: int) -> Workspace:
     return _thread.workspace
 
 
-def tile_length(block: Array) -> int:
-    """Fewer rows where they are long, so that a tile stays in the cache."""
+def tile_length(block: Array, factors: Array) -> int:
+    """Fewer rows where they are long, so that a tile stays in the cache. Full sums gain more from long tiles."""
+    if is_full(factors, block.shape[1]):
+        return TILE
     return min(TILE, max(2**15 // (block.shape[1] * block.itemsize) // 64, 1) * 64)
 
 

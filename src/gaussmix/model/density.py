@@ -73,11 +73,15 @@ class Density:
             self._score(block, filled=filled)
         return filled
 
+    def _lines(self, block: Block) -> Array:
+        """As `best`, but left on the block's device."""
+        return block.device.score(self.factors) if block.device else self._score(block)[0]
+
     def logpdf(self, block: Block) -> Array:
-        return (block.device.score(self.factors) if block.device else self.best(block))[0]
+        return self._lines(block)[0]
 
     def labels(self, block: Block) -> Array:
-        return (block.device.score(self.factors) if block.device else self.best(block))[1]
+        return self._lines(block)[1]
 
     def responsibilities(self, block: Block) -> Array:
         if block.device:

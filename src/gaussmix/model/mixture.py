@@ -11,43 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gaussmix.checks import checked_names, frozen, make_rng
 from gaussmix.inputs import as_rows, check_columns
 from gaussmix.kernels.packed import pack, unpack
 from gaussmix.model.blobs import Blobs
 from gaussmix.model.density import Density
-from gaussmix.model.describe import as_html
 from gaussmix.model.draws import draw_parameters, draw_rows
 from gaussmix.model.families import Family
 from gaussmix.model.files import PathLike, reading_document, write_document
-from gaussmix.model.spheres import Spheres, checked_test_functions, frozen
+from gaussmix.model.render import as_html
+from gaussmix.model.spheres import Spheres, checked_test_functions
 from gaussmix.rows.base import Rows
 from gaussmix.rows.block import Array
 
 FORMAT_VERSION = 1
-
-
-def make_rng(random_state: Any) -> np.random.Generator:
-    """A generator from None, a seed, a Generator or a RandomState. The last two are advanced."""
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**32, size=4, dtype=np.uint32))
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"random_state must be None, an integer of at least 0, or a NumPy generator; got {random_state!r}."
-        ) from None
-
-
-def checked_names(names: Sequence[str] | None, d: int) -> tuple[str, ...] | None:
-    if names is None:
-        return None
-    if (
-        isinstance(names, str)
-        or not all(isinstance(name, str) for name in names)
-        or not len(set(names)) == len(names) == d
-    ):
-        raise ValueError(f"feature_names must be {d} different strings; got {names!r}.")
-    return tuple(map(str, names))
 
 
 class Mixture:
@@ -132,10 +109,14 @@ class Mixture:
         """How it was fitted: the model file's "fit" entry. Empty for a mixture made by hand."""
         return copy.deepcopy(self._fit)
 
+    @property
+    def _kind(self) -> str:
+        return ("spherical", "diag", "full")[self._covariances.ndim - 1]
+
     def _matrices(self) -> Array:
-        return (
-            self._covariances if self._covariances.ndim == 3 else self.variances[:, :, None] * np.eye(self.n_features)
-        )
+        if self._covariances.ndim == 3:
+            return self._covariances
+        return self.variances[:, :, None] * np.eye(self.n_features)
 
     def _rows(
         self,
@@ -241,7 +222,8 @@ class Mixture:
 
     def conditional(self, given: Mapping[Any, float]) -> Mixture:
         """The distribution of the other columns, given the values of these."""
-        known, values = self._positions(list(dict(given))), frozen("given values", list(dict(given).values()))
+        known = self._positions(list(dict(given)))
+        values = frozen("given values", list(dict(given).values()))
         if not known:
             return self
         rest = [j for j in range(self.n_features) if j not in known]
@@ -335,7 +317,7 @@ class Mixture:
         """A fitted scikit-learn GaussianMixture with this distribution."""
         from sklearn.mixture import GaussianMixture
 
-        name = ("spherical", "diag", "full")[self._covariances.ndim - 1]
+        name = self._kind
         if name == "full" and (self._density.tied or self._fit.get("covariance_type") in ("tied", "EEE")):
             name = "tied"
         model = GaussianMixture(self.n_components, covariance_type=name)
@@ -362,10 +344,9 @@ class Mixture:
         return as_html(self)
 
     def __repr__(self) -> str:
-        kind = ("spherical", "diagonal", "full")[self._covariances.ndim - 1]
-        return (
-            f"<Mixture of {self.n_components} {kind} Gaussians in {list(self._names or []) or f'{self.n_features}-D'}>"
-        )
+        kind = "diagonal" if self._kind == "diag" else self._kind
+        columns = list(self._names) if self._names else f"{self.n_features}-D"
+        return f"<Mixture of {self.n_components} {kind} Gaussians in {columns}>"
 
 
 def as_mixture(model: Any) -> Mixture:

@@ -10,19 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gaussmix.checks import frozen
 from gaussmix.rows.block import Array
-
-
-def frozen(name: str, values: ArrayLike) -> Array:
-    """A private, finite, read-only copy."""
-    try:
-        array = np.array(values, dtype=np.float64, order="C")
-    except (TypeError, ValueError):
-        raise ValueError(f"The {name} must be a rectangular array of numbers.") from None
-    if not np.isfinite(array).all():
-        raise ValueError(f"The {name} must be finite.")
-    array.flags.writeable = False
-    return array
 
 
 def checked_test_functions(centers: ArrayLike, scales: ArrayLike) -> tuple[Array, Array]:

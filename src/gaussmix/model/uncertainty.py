@@ -61,7 +61,9 @@ class Bootstrap:
             spreads = np.sqrt(variances).reshape(len(deviations), -1)
             gaps = (fitted.means[:, None] - means[b]) ** 2 + (deviations[:, None] - spreads) ** 2
             order = linear_sum_assignment((gaps / (fitted.weights @ fitted.variances)).sum(axis=2))[1]
-            weights[b], means[b], covariances[b] = weights[b, order], means[b, order], covariances[b, order]
+            weights[b] = weights[b, order]
+            means[b] = means[b, order]
+            covariances[b] = covariances[b, order]
         self._variances = np.diagonal(covariances, axis1=2, axis2=3) if covariances.ndim == 4 else covariances
         self.replicates = dict(
             zip(_PARTS, (weights, means, covariances[:, 0] if family.is_tied else covariances), strict=True)

@@ -30,7 +30,8 @@ def lower_quantiles(q: Array, weights: Array, means: Array, deviations: Array) -
         for _ in range(100):
             z = (x - means[:, None]) / deviations[:, None]
             mass = weights @ ndtr(z) + 5e-324
-            error, slope = (np.log(mass) - wanted, (weights / deviations) @ np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi))
+            error = np.log(mass) - wanted
+            slope = (weights / deviations) @ np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi)
             low, high = np.where(error < 0, x, low), np.where(error < 0, high, x)
             with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
                 step = error * mass / slope

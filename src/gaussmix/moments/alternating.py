@@ -16,7 +16,9 @@ class Objective:
     """θ has a row for each component: η for the softmax, the mean's shift from `start`, and log σ relative to it."""
 
     def __init__(self, spheres: Spheres, start: Blobs) -> None:
-        self.spheres, self.start, self.d = (spheres, replace(start, background=None, whole=True), start.means.shape[1])
+        self.spheres = spheres
+        self.start = replace(start, background=None, whole=True)
+        self.d = start.means.shape[1]
 
     def blobs(self, theta: Array) -> Blobs:
         start, parts = self.start, theta.reshape(len(self.start), -1)

@@ -1,11 +1,11 @@
-"""Choosing test functions: the default design, and the two published ones."""
+"""The default test functions, which are placed around a rough fit."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from gaussmix.em.options import check_choice, check_count
+from gaussmix.checks import check_choice, check_count
 from gaussmix.em.pilot import Pilot
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
@@ -15,7 +15,6 @@ from gaussmix.rows.block import Array
 
 COVARIANCE_TYPES = ("spherical", "diag", "full", "auto")
 MOST_TEST_FUNCTIONS = 4000  # The solver's weights are a J × J matrix.
-MOST_POINTS = 50_000
 _LEAST_PER_COMPONENT = 48
 # The tight frames: each one's scale in local standard deviations, and how far it is set back.
 _FRAMES = (2.3, 0.0), (1.6, 0.0), (2.3, 0.4), (1.1, 0.0), (1.6, 0.4)
@@ -35,7 +34,7 @@ def pilot_size(k: int | None) -> int:
     return max(4000, 200 * (k or 0))
 
 
-def _draw_pilot(rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
+def draw_pilot(rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
     values, weights, complete = rows.sample(size, rng)
     if not len(values):
         raise ValueError("Every row is empty or has zero weight, so there is nothing to fit.")
@@ -97,7 +96,7 @@ def design(
     names = [covariance_type] if covariance_type != "auto" else COVARIANCE_TYPES[: 3 if d > 1 else 1]
     families = [Family(name, d) for name in names]
     _check_size(families[0], most or 1)
-    pilot = _draw_pilot(rows, pilot_size(most), rng)
+    pilot = draw_pilot(rows, pilot_size(most), rng)
     # Its own stream: how many draws the search takes can hang on rounding, and the centres must not.
     placing = np.random.default_rng(rng.integers(2**63))
     if covariance_type == "full" and pilot.n < least * (d + 1):
@@ -125,7 +124,8 @@ def design(
 
     each = max(_LEAST_PER_COMPONENT, len(_FRAMES) * (d + 1) + 3 * (family.n_covariance_parameters(1) - 1))
     count = count or min(max((most or k) * each, 2 * _LEAST_PER_COMPONENT), MOST_TEST_FUNCTIONS)
-    roots, n_frames = np.linalg.cholesky(rough._matrices()) / units[:, None], math.ceil(count / (k * (d + 1)))
+    roots = np.linalg.cholesky(rough._matrices()) / units[:, None]
+    n_frames = math.ceil(count / (k * (d + 1)))
     parts = [_frames(rough.means / units, c, roots[c], sizes[c], n_frames, placing) for c in range(k)]
     centres = np.stack([part[0] for part in parts], axis=1).reshape(-1, d)[:count] * units
     widths = np.stack([part[1] for part in parts], axis=1).ravel()[:count]
@@ -133,42 +133,3 @@ def design(
     junk_felt = math.log(junk) + log_flat + np.log(math.sqrt(2 * math.pi) * scales.max() * units).sum()
     guide = Guide(rough, float(junk), bool(junk * pilot.n > 10 and junk_felt > math.log(1e-4)))
     return centres, scales if (units == 1).all() else np.outer(scales, units), guide
-
-
-def _nearest_neighbour_distance(values: Array) -> float:
-    """The median, over at most 1,000 of the distinct rows."""
-    from scipy.spatial import KDTree
-
-    distinct = np.unique(values, axis=0)
-    if len(distinct) < 2:
-        raise ValueError("All the rows are equal, so no scale can be taken from their distances.")
-    return float(np.median(KDTree(distinct).query(distinct[:: 1 + len(distinct) // 1000], k=2)[0][:, 1]))
-
-
-def published_design(
-    rows: Rows,
-    strategy: str,
-    count: int | None,
-    k: int,
-    bandwidth: float | None,
-    jitter: float,
-    rng: np.random.Generator,
-) -> tuple[Array, Array]:
-    """Centres and scales by the "per_point" or the "multiscale" strategy."""
-    d = rows.n_columns
-    if strategy == "per_point" and rows.n_rows > MOST_POINTS:
-        raise ValueError(
-            f"test_functions='per_point' costs n², so it is limited to {MOST_POINTS:,} rows; the data has "
-            f"{rows.n_rows:,}. Use test_functions='auto' or 'multiscale'."
-        )
-    count = count or max(300, 6 * k * (d + 2))
-    values = _draw_pilot(rows, MOST_POINTS if strategy == "per_point" else max(count, pilot_size(k)), rng).values
-    if bandwidth is None:
-        # Neighbours close in as n^(−1/d). Undo that, or in few columns each function sees only its own row.
-        bandwidth = max(0.6, 0.7 * (len(values) / (3 * k)) ** (1 / d))
-    scale = bandwidth * _nearest_neighbour_distance(values)
-    scales = np.full(len(values), scale)
-    if strategy == "multiscale":
-        values = values[rng.choice(len(values), count, replace=count > len(values))]
-        scales = scale * np.resize([0.3, 1, 3], count)
-    return values + rng.normal(0, jitter * scale, values.shape), scales

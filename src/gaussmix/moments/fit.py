@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gaussmix.em.options import check_choice, check_count, component_counts, is_auto
+from gaussmix.checks import check_amount, check_choice, check_count, is_auto
+from gaussmix.em.options import component_counts
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.notices import CoverageWarning, DegenerateFitWarning, NotConverged, range_edge_warnings
 from gaussmix.moments.alternating import alternate
-from gaussmix.moments.design import COVARIANCE_TYPES, published_design
+from gaussmix.moments.design import COVARIANCE_TYPES
+from gaussmix.moments.newton import Descent
+from gaussmix.moments.published import published_design
 from gaussmix.moments.sketch import Sketch
 from gaussmix.moments.solve import Solver
 from gaussmix.rows.base import Rows
+
+_MOST_UNREMARKED_JUNK = 0.3
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,9 @@ class MomentOptions:
             )
         if not is_auto(self.n_test_functions):
             check_count("n_test_functions, if not 'auto',", self.n_test_functions, 1)
-        for name in "bandwidth", "jitter", "tol":
-            value = getattr(self, name)
-            if not (name == "bandwidth" and is_auto(value)) and not (
-                isinstance(value, Real) and 0 <= float(value) < np.inf
-            ):
-                raise ValueError(f"{name} must be a number of at least 0; got {value!r}.")
+        check_amount("bandwidth", self.bandwidth, or_auto=True)
+        check_amount("jitter", self.jitter)
+        check_amount("tol", self.tol)
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class MomentResult:
 
 def make_sketch(rows: Rows, options: MomentOptions, rng: np.random.Generator) -> Sketch:
     counts = component_counts(options.n_components, rows.n_rows)
-    k, count = (counts[-1] if counts else None, None if is_auto(options.n_test_functions) else options.n_test_functions)
+    k = counts[-1] if counts else None
+    count = None if is_auto(options.n_test_functions) else options.n_test_functions
     if not isinstance(options.test_functions, str):
         sketch = Sketch(*options.test_functions)
     elif options.test_functions == "auto":
@@ -72,9 +74,7 @@ def make_sketch(rows: Rows, options: MomentOptions, rng: np.random.Generator) ->
     return sketch.update(rows)
 
 
-def fit_sketch(
-    sketch: Sketch, options: MomentOptions, rng: np.random.Generator, expected_outliers: float | None = None
-) -> MomentResult:
+def _solver_for(sketch: Sketch, options: MomentOptions, rng: np.random.Generator) -> Solver:
     if not isinstance(sketch, Sketch):
         raise TypeError(f"Expected a Sketch, but got {type(sketch).__name__}.")
     if not sketch.n_samples:
@@ -85,39 +85,74 @@ def fit_sketch(
         )
     kind = options.covariance_type
     if kind == "auto":
-        kind = COVARIANCE_TYPES[sketch._guide.mixture.covariances.ndim - 1 if sketch._guide else 0]
+        kind = sketch._guide.mixture._kind if sketch._guide else "spherical"
     if options.solver == "alternating" and kind == "full":
         raise ValueError(
             "solver='alternating' has one σ for each component or column. Use solver='auto' for full covariances."
         )
-    solver = Solver(sketch, kind, rng)
-    counts = component_counts(options.n_components, int(solver.n))
+    return Solver(sketch, kind, rng)
+
+
+def _feasible_counts(solver: Solver, n_components: Any) -> list[int] | None:
+    counts = component_counts(n_components, int(solver.n))
     if (least := counts[0] if counts else 1) > solver.most:
         raise ValueError(
-            f"{len(sketch.centers)} test functions are too few for {least} {kind} components, which "
+            f"{len(solver.observed)} test functions are too few for {least} {solver.family.name} components, which "
             f"have {solver.family.n_parameters(least) + 1} parameters. Use more test functions or fewer components."
         )
-    counts = counts and [k for k in counts if k <= solver.most]
-    if options.solver == "auto":
-        descent = solver.solve(counts, options.max_iter)
-    else:
-        starts = (
-            solver.starts(counts) if counts and len(counts) == 1 else [solver.solve(counts, options.max_iter).blobs]
-        )
-        start = min(
-            starts,
-            key=lambda blobs: (
-                len(starts[0]) - len(blobs),
-                ((blobs.moments(solver.spheres) - solver.observed) ** 2).sum(),
-            ),
-        )
-        descent = alternate(solver.spheres, solver.observed, start, options.max_iter, options.tol)
+    return counts and [k for k in counts if k <= solver.most]
 
+
+def _alternated(solver: Solver, counts: list[int] | None, options: MomentOptions) -> Descent:
+    """The published procedure cannot choose the number of components, so the default one does that first."""
+    starts = solver.starts(counts) if counts and len(counts) == 1 else [solver.solve(counts, options.max_iter).blobs]
+    start = min(starts, key=lambda blobs: (-len(blobs), ((blobs.moments(solver.spheres) - solver.observed) ** 2).sum()))
+    return alternate(solver.spheres, solver.observed, start, options.max_iter, options.tol)
+
+
+def _warnings(solver: Solver, descent: Descent, most_steps: int, outliers: float, expected: float) -> list[Warning]:
+    weights, kind = descent.blobs.weights, solver.family.name
+    found: list[Warning] = []
+    if not descent.converged:
+        cure = "Increase max_iter, or use fewer components"
+        found.append(NotConverged(f"The solver did not converge in {most_steps} iterations. {cure}."))
+    if weights.min() * solver.n < 1:
+        cause = f"component {weights.argmin()} has no rows"
+        found.append(DegenerateFitWarning(f"The fit is degenerate: {cause}. Use fewer components."))
+    if solver.misfit:
+        cure = "a freer covariance type (auto chooses one), more components" if kind != "full" else "more components"
+        found.append(
+            CoverageWarning(
+                f"{len(weights)} {kind} components do not describe this data, so the fit is rough and sets no "
+                f"outliers aside. Use {cure}, or EM."
+            )
+        )
+    if outliers > expected + 0.03 + 2 / solver.n**0.5:
+        found.append(
+            CoverageWarning(
+                f"The fit leaves {outliers:.0%} of the rows out as outliers. If they are not junk, use more components "
+                "or a freer covariance type, or design the sketch on a sample of all the data: it may not cover them."
+            )
+        )
+    return found
+
+
+def fit_sketch(
+    sketch: Sketch, options: MomentOptions, rng: np.random.Generator, expected_outliers: float | None = None
+) -> MomentResult:
+    solver = _solver_for(sketch, options, rng)
+    counts = _feasible_counts(solver, options.n_components)
+    is_default = options.solver == "auto"
+    descent = solver.solve(counts, options.max_iter) if is_default else _alternated(solver, counts, options)
     blobs = descent.blobs.take(np.lexsort(descent.blobs.means.T[::-1]))
-    outliers = max(0.0, 1 - float(blobs.weights.sum())) if options.solver == "auto" else 0.0
+    outliers = max(0.0, 1 - float(blobs.weights.sum())) if is_default else 0.0
+    if expected_outliers is None:
+        expected_outliers = min(sketch._guide.junk if sketch._guide else 1.0, _MOST_UNREMARKED_JUNK)
+    warnings = range_edge_warnings(len(blobs), counts)
+    warnings += _warnings(solver, replace(descent, blobs=blobs), options.max_iter, outliers, expected_outliers)
     record = {
         "method": "moments",
-        "covariance_type": kind,
+        "covariance_type": solver.family.name,
         "n_rows": sketch._n_rows,
         "total_weight": float(sketch.n_samples),
         "n_test_functions": len(sketch.centers),
@@ -125,39 +160,7 @@ def fit_sketch(
         "loss": descent.loss,
         "n_iter": len(descent.losses) - 1,
         "converged": descent.converged,
+        "warnings": list(map(str, warnings)),
     }
-    warnings = range_edge_warnings(len(blobs), counts)
-    if not descent.converged:
-        warnings.append(
-            NotConverged(
-                f"The solver did not converge in {options.max_iter} iterations. Increase max_iter, or use fewer "
-                "components."
-            )
-        )
-    if blobs.weights.min() * solver.n < 1:
-        warnings.append(
-            DegenerateFitWarning(
-                f"The fit is degenerate: component {blobs.weights.argmin()} has no rows. Use fewer components."
-            )
-        )
-    if solver.misfit:
-        cure = "a freer covariance type (auto chooses one), more components" if kind != "full" else "more components"
-        warnings.append(
-            CoverageWarning(
-                f"{len(blobs)} {kind} components do not describe this data, so the fit is rough and sets no outliers "
-                f"aside. Use {cure}, or EM."
-            )
-        )
-    if expected_outliers is None:
-        expected_outliers = 0.3 if sketch._guide is None else min(sketch._guide.junk, 0.3)
-    if outliers > expected_outliers + 0.03 + 2 / solver.n**0.5:
-        warnings.append(
-            CoverageWarning(
-                f"The fit leaves {outliers:.0%} of the rows out as outliers. If they are not junk, use more "
-                "components or "
-                "a freer covariance type, or design the sketch on a sample of all the data: it may not cover them."
-            )
-        )
-    record["warnings"] = list(map(str, warnings))
     mixture = Mixture._from_packed(blobs.to_packed(solver.spheres), solver.family, sketch.feature_names, record)
     return MomentResult(mixture, descent.losses, warnings)

@@ -51,6 +51,7 @@ def drops(blobs: Blobs, spheres: Spheres, weighting: Weighting) -> list[Blobs]:
     found = []
     for c in np.argsort((lengths**2 / np.diag(inverse))[:-1]).tolist():
         kept = np.delete(np.arange(len(blobs)), c)
-        rest, taken_over = blobs.take(kept), -inverse[kept, c] / inverse[c, c] * lengths[c] / lengths[kept]
+        rest = blobs.take(kept)
+        taken_over = -inverse[kept, c] / inverse[c, c] * lengths[c] / lengths[kept]
         found.append(replace(rest, weights=rest.weights * np.clip(1 + taken_over, 0.5, 100)))
     return found

@@ -23,7 +23,8 @@ class Descent:
 
 def _bounded(blobs: Blobs, spheres: Spheres) -> Blobs:
     """The test functions cannot tell a much thinner component from a point, nor a much wider one from junk."""
-    least, most = (1e-3 * spheres.squares.min(), 4 * spheres.squares.max() + np.ptp(spheres.centres, axis=0).max() ** 2)
+    least = 1e-3 * spheres.squares.min()
+    most = 4 * spheres.squares.max() + np.ptp(spheres.centres, axis=0).max() ** 2
     variances = blobs.variances
     if blobs.kind == "spherical":  # In the data's units, which may differ by column.
         variances = variances * np.maximum(least / variances.max(axis=1, keepdims=True), 1)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix.em.climb import Fit, Rules, Start, climb
+from gaussmix.em.climb import climb
 from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Fit, Rules, Start
 from gaussmix.em.search import Search
 from gaussmix.kernels.packed import diagonals
 from gaussmix.model.density import Density

@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gaussmix.checks import checked_names, frozen, make_rng
 from gaussmix.inputs import as_rows, check_columns
 from gaussmix.kernels.sketch import kernel_sums
 from gaussmix.model.files import PathLike, reading_document, write_document
-from gaussmix.model.mixture import Mixture, checked_names, make_rng
-from gaussmix.model.spheres import checked_test_functions, frozen
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.spheres import checked_test_functions
 from gaussmix.moments.design import Guide, design, refuse_gaps
 from gaussmix.rows.base import Rows, Summary
 from gaussmix.rows.block import Array, Block, counted_weights, read_only
@@ -124,7 +125,8 @@ class Sketch:
             raise ValueError(f"These sketches have different columns: {self.feature_names} and {other.feature_names}.")
         total = copy.copy(other if self._guide is None else self)
         total._sums, total._mass = self._sums + other._sums, self._mass + other._mass
-        total._n_rows, total.feature_names = (self._n_rows + other._n_rows, self.feature_names or other.feature_names)
+        total._n_rows = self._n_rows + other._n_rows
+        total.feature_names = self.feature_names or other.feature_names
         return total
 
     def __radd__(self, other: int) -> Sketch:
@@ -159,7 +161,8 @@ class Sketch:
     def load(cls, path: PathLike) -> Sketch:
         with reading_document(path, "sketch", FORMAT_VERSION) as document:
             sketch = cls(document["centers"], document["scales"])
-            sketch._sums, sketch._mass = frozen("sums", document["sums"]), float(document["total_weight"])
+            sketch._sums = frozen("sums", document["sums"])
+            sketch._mass = float(document["total_weight"])
             sketch._n_rows = int(document["n_rows"])
             if guide := document["guide"]:
                 sketch._guide = Guide(

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
-from gaussmix.em.climb import Rules, m_step
+from gaussmix.em.batch import m_step
 from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Rules
 from gaussmix.kernels.packed import with_layout
 from gaussmix.model.blobs import Blobs, flat_moments
 from gaussmix.model.families import Family
@@ -133,7 +134,8 @@ class Solver:
             and (junk := self.descend(replace(current.blobs, background=0.0))).loss < 0.98 * current.loss - 12
         ):
             return self.reweigh(junk.blobs)
-        fewer, more = [c for c in counts or [k - 1] if 0 < c < k], [c for c in counts or [k + 1] if c > k]
+        fewer = [c for c in counts or [k - 1] if 0 < c < k]
+        more = [c for c in counts or [k + 1] if c > k]
         if fewer and (smaller := self._simpler(current, fewer[-1])):
             return smaller
         # Nothing that a component could explain is left once the errors are the size of the noise.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix.rows.base import LocalRows, Summary
-from gaussmix.rows.block import Array, Block
+from gaussmix.rows.block import Array, Block, unmasked
 from gaussmix.rows.threads import for_each, thread_count
 
 _BLOCK_NANOSECONDS, _MOST_NANOSECONDS = 1.5e6, 2e7
@@ -78,4 +78,4 @@ class ArrayRows(LocalRows):
         for_each(lambda start: function(self._block(start, start + length)), starts, deliver, n_threads)
 
     def take(self, indices: Array) -> Array:
-        return np.ma.filled(self.values[indices].astype(np.float64), np.nan)
+        return unmasked(self.values[indices])

@@ -21,6 +21,11 @@ def read_only(values: Any, dtype: Any = np.float64) -> Array:
     return view
 
 
+def unmasked(values: Array) -> Array:
+    """In float64, with NaN for what is masked."""
+    return np.ma.filled(values.astype(np.float64), np.nan)
+
+
 class Block:
     """Its rows are converted and checked when first needed, unless a survey has said whether they may have gaps."""
 
@@ -35,7 +40,7 @@ class Block:
         has_gaps: bool | None = None,
     ) -> None:
         if isinstance(values, np.ma.MaskedArray):
-            values = np.ma.filled(values.astype(np.float64), np.nan)
+            values = unmasked(values)
         self.start, self.n_rows = start, len(values)
         self.weights = None if weights is None else read_only(weights)
         self._source, self._names, self._has_gaps = values, names, has_gaps

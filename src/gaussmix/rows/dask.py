@@ -12,7 +12,7 @@ import numpy as np
 
 from gaussmix.rows.array import block_length
 from gaussmix.rows.base import Rows, Summary, add
-from gaussmix.rows.block import Array, Block, cut_blocks
+from gaussmix.rows.block import Array, Block, cut_blocks, unmasked
 
 _FAN_IN = 8
 
@@ -39,7 +39,7 @@ def _map_partition(values: Array, job: _Job, shape: tuple[int, ...], result_type
 
 
 def _take(values: Array, indices: Array) -> Array:
-    return np.ma.filled(values[indices].astype(np.float64), np.nan)
+    return unmasked(values[indices])
 
 
 def _as_array(collection: Any) -> Any:

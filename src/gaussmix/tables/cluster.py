@@ -10,7 +10,8 @@ import numpy as np
 from gaussmix.rows.block import Array
 from gaussmix.rows.dask import DaskRows
 from gaussmix.tables.formats import ParquetTable
-from gaussmix.tables.reader import Files, split_weights
+from gaussmix.tables.pieces import split_weights
+from gaussmix.tables.reader import Files
 from gaussmix.tables.sql import blaming
 
 

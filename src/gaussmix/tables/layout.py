@@ -11,20 +11,17 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from gaussmix.tables.numbers import (
+    COMMA_NUMBER,
+    is_number,
+    numeric_columns,
+)
+
 MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "?", ".", "-")
 WHITESPACE = " "
 WORD = r'"[^"]*"|\S+'
 
 
-def number_pattern(decimal: str, either_mark: bool = True) -> str:
-    """A number with this decimal mark, perhaps with its thousands grouped, and with `either_mark` by the other one."""
-    mark, grouping = re.escape(decimal), f"[{('.' if decimal == ',' else ',') * either_mark}' ]"
-    whole = rf"(?:[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+|\d+)"
-    return rf"[-+]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?"
-
-
-_POINT, _COMMA = re.compile(number_pattern(".")), re.compile(number_pattern(","))
-_NUMBER = re.compile(f"{_POINT.pattern}|{_COMMA.pattern}|[-+]?(?i:inf(inity)?)")
 _SIMPLE = re.compile(r"-?\d+(\.\d*)?")
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[%°].*|\w{1,4}/\w{1,3}|[kmcµun]?[mgsl]|mins?|minutes|secs?|seconds|h|units?")
 _PLAIN = str.maketrans("−\u00a0\u202f", "-  ")
@@ -53,10 +50,6 @@ class Layout:
     first_record: int  # how many records come before the data
     body: list[list[str]]  # the first rows, trimmed, all of one width
     notes: list[str]
-
-
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
 
 
 def _records(lines: list[str], delimiter: str) -> list[list[str]]:
@@ -110,7 +103,7 @@ def _choose_delimiter(lines: list[str], options: TextOptions, label: str) -> str
     if best == "," and options.decimal != "." and any("," in line for line in body):
         whole = [line.strip() for line in body if line.strip().lower() not in options.missing_words]
         above = records[: len(lines) - len(body)]
-        if all(map(_COMMA.fullmatch, whole)) and all(len(record) == 1 for record in above[-1:]):
+        if all(map(COMMA_NUMBER.fullmatch, whole)) and all(len(record) == 1 for record in above[-1:]):
             if options.decimal == "," or not all("," in line for line in whole):
                 return ";"
             if above:
@@ -119,27 +112,6 @@ def _choose_delimiter(lines: list[str], options: TextOptions, label: str) -> str
                     "or --delimiter , if it is two."
                 )
     return best
-
-
-def choose_decimal(cells: list[str], delimiter: str, label: str) -> str:
-    """The decimal mark of these numeric cells."""
-    only_point = sum(not _COMMA.fullmatch(cell) and bool(_POINT.fullmatch(cell)) for cell in cells)
-    only_comma = sum(not _POINT.fullmatch(cell) and bool(_COMMA.fullmatch(cell)) for cell in cells)
-    if only_point or only_comma:
-        return "," if only_comma > only_point else "."
-    doubtful = next((cell for cell in cells if "," in cell or ("." in cell and delimiter == ";")), None)
-    if doubtful is not None:
-        raise ValueError(
-            f"{label} has numbers like {doubtful!r}, which can be read two ways. Pass --decimal . or --decimal , to "
-            "say which mark is the decimal one."
-        )
-    return "."
-
-
-def numeric_columns(rows: list[list[str]], missing: tuple[str, ...]) -> list[bool]:
-    """Whether at least half of what each column holds is numbers."""
-    cells = ([cell for cell in column if cell.lower() not in missing] for column in zip(*rows, strict=True))
-    return [bool(column) and 2 * sum(map(is_number, column)) >= len(column) for column in cells]
 
 
 def _looks_like_labels(first: list[str], rest: list[list[str]]) -> bool:
@@ -167,7 +139,10 @@ class _Top:
     """The first records of a file, and which of them are data, names or neither."""
 
     def __init__(self, lines: list[str], delimiter: str, options: TextOptions, label: str) -> None:
-        self.lines, self.delimiter, self.label, self.missing = lines, delimiter, label, options.missing_words
+        self.lines = lines
+        self.delimiter = delimiter
+        self.label = label
+        self.missing = options.missing_words
         self.records = records = _records(lines, delimiter)
         self.width = _usual_width(records)
         self.filled = [i for i, record in enumerate(records) if any(record)]

@@ -1,28 +1,27 @@
-"""Files as a source of rows: choosing columns, and reading in memory or a block at a time."""
+"""Opening files, and choosing the columns to take from them."""
 
 from __future__ import annotations
 
 import difflib
 import glob
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import duckdb
-import numpy as np
-
-from gaussmix.rows.array import ArrayRows, block_length
 from gaussmix.rows.base import LocalRows
-from gaussmix.rows.block import Array, Block, cut_blocks
-from gaussmix.rows.threads import for_each, thread_count
-from gaussmix.tables.formats import NpyTable, Table, TextTable, open_table
+from gaussmix.rows.block import Array
+from gaussmix.tables.formats import NpyTable, ParquetTable, Table
 from gaussmix.tables.layout import TextOptions
-from gaussmix.tables.sql import Database, blaming, file_literal, literal
+from gaussmix.tables.pieces import Piece, cut_into_pieces, refuse_totals
+from gaussmix.tables.rows import FileRows
+from gaussmix.tables.sql import Database, blaming
+from gaussmix.tables.text import TextTable
 
 IN_MEMORY_BYTES = 2**29  # Numbers that take more than this are streamed.
-_PIECE_VALUES = 2**21
 
 
 def expand(patterns: Sequence[Any]) -> list[str]:
@@ -38,165 +37,6 @@ def expand(patterns: Sequence[Any]) -> list[str]:
             raise FileNotFoundError(f"{what}: {pattern}")
         names += found
     return names
-
-
-@dataclass(frozen=True)
-class _Piece:
-    """Consecutive rows of one file."""
-
-    n_rows: int
-    read: Callable[[], Sequence[Array]]  # gives the columns
-    table: Table
-    columns: list[int]
-    first_row: int
-    query: str = ""  # for a piece of a Parquet file
-    weighted: bool = False  # whether the last column holds weights
-
-    def values(self, out: Array | None = None) -> Array:
-        with blaming(self.table.label):
-            columns = self.read()
-            values = np.empty((self.n_rows, len(columns))) if out is None else out
-            for low in range(0, len(values), 4096):  # Transposing in short stretches stays in the cache.
-                np.stack([column[low : low + 4096] for column in columns], axis=1, out=values[low : low + 4096])
-            if np.isinf(values).any():
-                row, column = np.argwhere(np.isinf(values))[0].tolist()
-                raise ValueError(self.table.complaint(self.first_row + row, self.columns[column], "a finite number"))
-            weights = split_weights(values, self.weighted)[1]
-            if weights is not None and (bad := ~(weights >= 0)).any():
-                raise ValueError(self.table.complaint(self.first_row + int(bad.argmax()), self.columns[-1], "a weight"))
-        return values
-
-
-def _refuse_totals(piece: _Piece) -> None:
-    values = piece.values()
-    values = values[~np.isnan(values).all(axis=1)]
-    if (
-        isinstance(piece.table, TextTable)
-        and len(values) > 5
-        and np.allclose(values[-1], np.nansum(values[:-1], axis=0), rtol=1e-3, atol=0)
-        and (np.abs(values[-1]) > np.nanmax(np.abs(values[:-1]))).any()
-    ):
-        raise ValueError(f"The last row of {piece.table.label} holds the totals of the others. Delete it.")
-
-
-def _pieces(table: Table, columns: list[int], in_memory: bool) -> list[_Piece]:
-    try:
-        return _cut(table, columns, in_memory)
-    except duckdb.InvalidInputException:
-        if not table.loosen():
-            raise
-        return _cut(table, columns, in_memory)
-
-
-def _cut(table: Table, columns: list[int], in_memory: bool) -> list[_Piece]:
-    connection, length = table.database.connection, max(_PIECE_VALUES // len(columns), 256)
-
-    def held(arrays: Sequence[Array]) -> list[_Piece]:
-        def rows_from(low: int) -> _Piece:
-            parts = [array[low : low + length] for array in arrays]
-            return _Piece(len(parts[0]), lambda: parts, table, columns, low)
-
-        return list(map(rows_from, range(0, len(arrays[0]), length)))
-
-    if isinstance(table, NpyTable):
-        return held([table.values[:, j] for j in columns])
-    query, path = table.numbers(columns), table.path
-    if isinstance(table, TextTable):
-        if in_memory:
-            return held(list(connection.execute(query).fetchnumpy().values()))
-        path = table.database.new_file(".parquet")
-        settings = (
-            f"FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 1, ROW_GROUP_SIZE {min(length, 2**17)}"
-        )
-        connection.execute(f"COPY ({query}) TO {literal(str(path))} ({settings})")
-        query = f"SELECT * FROM read_parquet({file_literal(path)})"
-    groups = f"SELECT DISTINCT row_group_id, row_group_num_rows FROM parquet_metadata({file_literal(path)}) ORDER BY 1"
-    bounds, end = [0], 0
-    for _, size in connection.execute(groups).fetchall():  # Whole row groups, unless one is very large.
-        bounds += range(end + 4 * length, end + size, 4 * length)
-        end += size
-        if end - bounds[-1] >= length // 2:
-            bounds.append(end)
-
-    def piece(low: int, high: int) -> _Piece:
-        ranged = f"{query} WHERE file_row_number >= {low} AND file_row_number < {high}"
-        return _Piece(
-            high - low,
-            lambda: list(connection.cursor().execute(ranged).fetchnumpy().values()),
-            table,
-            columns,
-            low,
-            ranged,
-        )
-
-    spans = zip(bounds, [*bounds[1:], end], strict=True)
-    return [piece(low, high) for low, high in spans if high > low]
-
-
-def split_weights(values: Array, weighted: bool) -> tuple[Array, Array | None]:
-    if not weighted:
-        return values, None
-    values, weights = values[:, :-1], values[:, -1].copy()
-    absent = np.flatnonzero(np.isnan(weights))
-    weights[absent[np.isnan(values[absent]).all(axis=1)]] = 0  # An empty row needs no weight.
-    return values, weights
-
-
-class FileRows(LocalRows):
-    """Rows that are read again for each pass, a piece at a time. The weights may be a last column."""
-
-    def __init__(
-        self,
-        pieces: list[_Piece],
-        names: tuple[str, ...] | None,
-        weight_column: bool,
-        weights: Array | None,
-        n_jobs: int | None,
-    ) -> None:
-        self.pieces, self.names, self.n_jobs = pieces, names, n_jobs
-        self.weight_column, self.weights = weight_column, weights
-        self.weighted = weight_column or weights is not None
-        self.starts = np.cumsum([0, *(piece.n_rows for piece in pieces)]).tolist()
-        self.n_rows, self.n_columns = self.starts[-1], len(pieces[0].columns) - weight_column
-        self.n_reads, self._n_threads = 0, thread_count(n_jobs) if len(pieces) > 1 else 1
-
-    def _each_piece(self, function: Callable[[int, Array], Any], deliver: Callable[[Any], object]) -> None:
-        self.n_reads += 1
-        for_each(
-            lambda i: function(self.starts[i], self.pieces[i].values()),
-            range(len(self.pieces)),
-            deliver,
-            self._n_threads,
-        )
-
-    def visit(self, function: Callable[[Block], Any], deliver: Callable[[Any], object], cost: float) -> None:
-        length = block_length(self.n_rows, self.n_columns, cost)
-
-        def blocks(start: int, piece: Array) -> list[Any]:
-            values, weights = split_weights(piece, self.weight_column)
-            weights = weights if self.weights is None else self.weights[start : start + len(values)]
-            return list(map(function, cut_blocks(values, weights, start, self.names, self.has_gaps, length)))
-
-        self._each_piece(blocks, lambda results: list(map(deliver, results)))
-
-    def take(self, indices: Array) -> Array:
-        def pick(start: int, values: Array) -> Array:
-            low, high = np.searchsorted(indices, [start, start + len(values)])
-            return values[indices[low:high] - start, : self.n_columns]
-
-        picked: list[Array] = []
-        self._each_piece(pick, picked.append)
-        return np.concatenate(picked)
-
-    def loaded(self) -> ArrayRows:
-        whole = np.empty((self.n_rows, self.n_columns + self.weight_column))
-
-        def read(i: int) -> None:
-            self.pieces[i].values(whole[self.starts[i] : self.starts[i + 1]])
-
-        for_each(read, range(len(self.pieces)), lambda _: None, self._n_threads)
-        values, weights = split_weights(whole, self.weight_column)
-        return ArrayRows(values, weights if self.weights is None else self.weights, self.names, self.n_jobs)
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -265,20 +105,20 @@ class Files:
     def describe(self) -> str:
         return _listed([self.tables[0].names[j] for j in self.features[0]])
 
-    def pieces(self, weights: str | None, only: int | None = None) -> list[_Piece]:
+    def pieces(self, weights: str | None, only: int | None = None) -> list[Piece]:
         # Text that would not fit is parsed once, into a temporary Parquet file.
         n_rows = sum(table.estimated_rows for table in self.tables if isinstance(table, TextTable))
         pieces, in_memory = [], 8 * n_rows * len(self.features[0]) < IN_MEMORY_BYTES
         for i, table in enumerate(self.tables):
             if only in (None, i):
                 with blaming(table.label):
-                    pieces += _pieces(
+                    pieces += cut_into_pieces(
                         table, self.features[i] + ([] if weights is None else [_position(table, weights)]), in_memory
                     )
         pieces = [replace(piece, weighted=weights is not None) for piece in pieces]
         if only is None and not self.is_large:
             for piece in pieces:
-                _refuse_totals(piece)
+                refuse_totals(piece)
         if not any(piece.n_rows for piece in pieces):
             raise ValueError(f"{self.tables[only or 0].label} has no rows.")
         return pieces
@@ -292,3 +132,23 @@ class Files:
             raise ValueError(f"sample_weight has shape {given.shape}, but the data has {n_rows} rows.")
         rows = FileRows(pieces, self.names, isinstance(weights, str), given, self.n_jobs)
         return rows.loaded() if 8 * n_rows * rows.n_columns <= IN_MEMORY_BYTES else rows
+
+
+def open_table(name: str, database: Database, options: TextOptions) -> Table:
+    """A file, a pipe, or "-" for standard input, whatever its ending says."""
+    path, label = Path(name), "standard input" if name == "-" else name
+    if name == "-" or path.is_fifo() or path.is_char_device():
+        with sys.stdin.buffer if name == "-" else path.open("rb") as source:
+            path = database.new_file("")
+            with path.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+    with path.open("rb") as file:
+        magic = file.read(6)
+    with blaming(label):
+        if magic.startswith(b"\x93NUMPY"):
+            return NpyTable(path, label, database)
+        if magic.startswith(b"PAR1") or path.suffix == ".parquet":
+            return ParquetTable(path, label, database)
+        if magic.startswith(b"PK\x03\x04"):
+            raise ValueError(f"{label} is a spreadsheet or a zip archive. Save its table as CSV or Parquet.")
+        return TextTable(path, label, database, options, "gzip" if magic.startswith(b"\x1f\x8b") else "none")

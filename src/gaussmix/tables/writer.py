@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from gaussmix.rows.block import Array
-from gaussmix.tables.formats import Table, TextTable
+from gaussmix.tables.formats import Table
 from gaussmix.tables.sql import Database, blaming, identifier, literal
+from gaussmix.tables.text import TextTable
 
 
 def is_parquet(path: Path | None) -> bool:
