@@ -8,7 +8,7 @@ import numpy as np
 
 from gaussmix.em.passes import Pass
 from gaussmix.em.records import Rules, Start
-from gaussmix.kernels.constrain import constrain
+from gaussmix.kernels.constrain import EQUAL, constrain
 from gaussmix.kernels.decompose import decompose
 from gaussmix.kernels.gaps import gap_table
 from gaussmix.kernels.linalg import factorise
@@ -48,6 +48,7 @@ class Batch:
         self.may_pool = rules.pool and self.d >= 6 and min(sizes) > 1 and bool(self.tied.all())
         self.was_float32 = False  # the last pass
         self.frames = None if all(start.family.closed_form for start in starts) else self._first_frames(sizes)
+        self._accepted_frames: Array | None = None
 
     def _first_frames(self, sizes: list[int]) -> Array:
         weights, _, covariances = unpack(self.params, self.d)
@@ -55,7 +56,7 @@ class Batch:
         if covariances.ndim == 2:
             return np.maximum(covariances, least)
         pooled = np.add.reduceat(weights[:, None, None] * covariances, self.spans[:, 1])
-        common = np.repeat(self.families[:, 2] == 1, sizes)[:, None, None]
+        common = np.repeat(self.families[:, 2] == EQUAL, sizes)[:, None, None]
         axes = np.linalg.eigh(np.where(common, np.repeat(pooled, sizes, axis=0), covariances))[1][:, :, ::-1]
         variances = np.maximum((axes * (covariances @ axes)).sum(axis=1), least)
         return np.concatenate([variances, axes.transpose(0, 2, 1).reshape(len(axes), -1)], axis=1)
@@ -70,6 +71,14 @@ class Batch:
             decompose(*arguments, *scratch, tolerance, most_cycles, self.unsettled)
         if rules.held is not None:
             rules.held.restore(self.params)
+
+    def keep_frames(self, accepted: Array) -> None:
+        """Roll back the models whose step was not accepted, or a rejected leap's axes would start the next M-step."""
+        if self.frames is not None:
+            if self._accepted_frames is not None:
+                rejected = np.repeat(accepted == 0, self.spans[:, 2] - self.spans[:, 1])
+                self.frames[rejected] = self._accepted_frames[rejected]
+            self._accepted_frames = self.frames.copy()
 
     def factorise(self, spans: Array) -> None:
         # Rounding to float32 must not be what makes a covariance singular.

@@ -12,80 +12,79 @@ from gaussmix.kernels import advance as step
 from gaussmix.model.density import pass_cost
 from gaussmix.model.precision import float32_noise, suits_float32
 from gaussmix.rows.base import Rows
+from gaussmix.rows.block import Array
 from gaussmix.rows.threads import for_each, thread_count
 
 _MOST_SECANTS = 8
+_SMALL_PASS = 1e6  # nanoseconds
 _STATE_VALUES = 2**24  # per batch, which bounds the memory that many or large models take
 
 
-def _climb_together(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[Fit]:
-    batch = Batch(starts, rules)
-    params, spans = batch.params, batch.spans.copy()
-    depth = min(_MOST_SECANTS, max(1, _STATE_VALUES // params.size)) if rules.accelerate else 1
-    state = np.zeros((step.N_PLANES + 2 * depth, *params.shape))
-    planes, point = state.reshape(len(state), -1), state[step.POINT]
-    controls = np.zeros((len(starts), step.N_CONTROLS))
-    controls[:, step.TRUST] = 1.0
-    controls[:, [step.LIKELIHOOD, step.MAX_STEPS, step.TARGET]] = [(s.previous, s.max_steps, s.target) for s in starts]
-    slack, scratch = rules.floor[:-1] + rules.ridge, np.empty((2, params.shape[1]))
-    mass = rows.survey.mass
-    in_float32 = suits_float32(rows, batch.cost) and 1e-6 < mass / rows.n_rows < 1e6
-    monotone = rules.ridge == 0 and not rules.per_row
-    stopping = rules.tolerance, rules.haste, rules.per_row, rules.accelerate, monotone
-    turning = (0.01 * rules.tolerance / (1 if rules.per_row else mass), 3) if rules.accelerate else ()
+class _Climb:
+    """One batch of models on their way up. `kernels.advance` explains the state and the controls."""
 
-    point[:] = params
-    batch.maximise(point, spans[[not start.exact for start in starts]], *turning)
-    accepted_frames = None if batch.frames is None else batch.frames.copy()
-    owner = np.repeat(spans[:, 0], spans[:, 2] - spans[:, 1])
-    history = []
-    while True:
-        is_rounded = in_float32 or batch.was_float32
-        sums, likelihoods = batch.read(rows, spans, in_float32)
-        noise = float32_noise(likelihoods[:, 0], mass, batch.d) if is_rounded else mass * rows.rounding
-        if in_float32 and rules.tolerance:  # float64 takes over once the gains are too small to see.
-            in_float32 = bool((np.abs(likelihoods[:, 0] - controls[:, step.LIKELIHOOD])[spans[:, 0]] > noise).any())
-        if rules.held is not None:
-            rules.held.pin_means(sums)
-        going = step.advance(
-            sums,
-            sums.reshape(-1),
-            likelihoods,
-            params,
-            spans,
-            controls,
-            state,
-            planes,
-            slack,
-            scratch,
-            noise,
-            *stopping,
-        )
-        history.append(controls[:, step.LIKELIHOOD].copy())
-        if rules.on_pass is not None:
-            rules.on_pass(len(history) - 1, history[-1].max())
-        if not going:
-            break
-        spans = spans[:going]
-        if batch.frames is not None and accepted_frames is not None:
-            # A rejected leap must not leave its axes behind as the next M-step's start.
-            rejected = np.flatnonzero(controls[owner, step.ACCEPTED] == 0)
-            batch.frames[rejected] = accepted_frames[rejected]
-            accepted_frames[:] = batch.frames
-        batch.maximise(point, spans, *turning)
-        if batch.frames is not None:
+    def __init__(self, rows: Rows, starts: Sequence[Start], rules: Rules) -> None:
+        self.rows, self.starts, self.rules, self.mass = rows, starts, rules, rows.survey.mass
+        self.batch = batch = Batch(starts, rules)
+        self.going = batch.spans.copy()
+        depth = min(_MOST_SECANTS, max(1, _STATE_VALUES // batch.params.size)) if rules.accelerate else 1
+        self.state = np.zeros((step.N_PLANES + 2 * depth, *batch.params.shape))
+        self.controls = np.zeros((len(starts), step.N_CONTROLS))
+        given = [(start.previous, start.max_steps, start.target, 1.0) for start in starts]
+        self.controls[:, [step.LIKELIHOOD, step.MAX_STEPS, step.TARGET, step.TRUST]] = given
+        self.history: list[Array] = []
+        self.monotone = rules.ridge == 0 and not rules.per_row
+        self.in_float32 = suits_float32(rows, batch.cost) and 1e-6 < self.mass / rows.n_rows < 1e6
+        # Textbook steps turn shared axes to the end. Otherwise a few cycles do, since the next step goes on.
+        self.turning = (0.01 * rules.tolerance / (1 if rules.per_row else self.mass), 3) if rules.accelerate else ()
+
+        self.state[step.POINT] = batch.params
+        batch.maximise(self.state[step.POINT], self.going[[not start.exact for start in starts]], *self.turning)
+
+    def _read(self) -> tuple[Array, Array, float]:
+        """One pass: the sums, the likelihoods, and how far rounding may have moved those since the last."""
+        batch, was_float32 = self.batch, self.batch.was_float32
+        sums, likelihoods = batch.read(self.rows, self.going, self.in_float32)
+        if self.rules.held is not None:
+            self.rules.held.pin_means(sums)
+        if not (was_float32 or batch.was_float32):
+            self.in_float32 = False
+            return sums, likelihoods, self.mass * self.rows.rounding
+        noise = float32_noise(likelihoods[:, 0], self.mass, batch.d)
+        gains = np.abs(likelihoods[:, 0] - self.controls[:, step.LIKELIHOOD])[self.going[:, 0]]
+        # float64 takes over once the gains are too small to see, unless the number of steps is all that counts.
+        self.in_float32 = batch.was_float32 and (self.rules.tolerance == 0 or bool((gains > noise).any()))
+        return sums, likelihoods, noise
+
+    def run(self) -> list[Fit]:
+        batch, rules, state, controls = self.batch, self.rules, self.state, self.controls
+        scratch = state.reshape(len(state), -1), rules.floor[:-1] + rules.ridge, np.empty((2, state.shape[2]))
+        stopping = rules.tolerance, rules.haste, rules.per_row, rules.accelerate, self.monotone
+        while True:
+            sums, likelihoods, noise = self._read()
+            found = sums, sums.reshape(-1), likelihoods
+            n_going = step.advance(*found, batch.params, self.going, controls, state, *scratch, noise, *stopping)
+            self.history.append(controls[:, step.LIKELIHOOD].copy())
+            if rules.on_pass is not None:
+                rules.on_pass(len(self.history) - 1, self.history[-1].max())
+            if not n_going:
+                return self._fits()
+            self.going = self.going[:n_going]
+            batch.keep_frames(controls[:, step.ACCEPTED])
+            batch.maximise(state[step.POINT], self.going, *self.turning)
             controls[:, step.UNSETTLED] = batch.unsettled
 
-    traces, best, images = np.array(history).T, state[step.BEST].copy(), state[step.IMAGE].copy()
-    if monotone and rows.dtype is np.float32:  # Only rounding can have put a step above a later one.
-        traces[:, 1:] = np.minimum.accumulate(traces[:, :0:-1], axis=1)[:, ::-1]
-    outcomes = controls[:, [step.LIKELIHOOD, step.DOUBT, step.CONVERGED, step.STEPS]].tolist()
-    fits = []
-    for m, low, high in batch.spans.tolist():
-        likelihood, doubt, converged, steps = outcomes[m]
-        trace = traces[m, : int(steps) + 1]
-        fits.append(Fit(starts[m].family, best[low:high], images[low:high], likelihood, doubt, converged > 0, trace))
-    return fits
+    def _fits(self) -> list[Fit]:
+        traces, best, images = np.array(self.history).T, self.state[step.BEST].copy(), self.state[step.IMAGE].copy()
+        if self.monotone and self.rows.dtype is np.float32:  # Only rounding can have put a step above a later one.
+            traces[:, 1:] = np.minimum.accumulate(traces[:, :0:-1], axis=1)[:, ::-1]
+        outcomes = self.controls[:, [step.LIKELIHOOD, step.DOUBT, step.CONVERGED, step.STEPS]].tolist()
+        fits = []
+        for m, low, high in self.batch.spans.tolist():
+            likelihood, doubt, converged, steps = outcomes[m]
+            family, trace = self.starts[m].family, traces[m, : int(steps) + 1]
+            fits.append(Fit(family, best[low:high], images[low:high], likelihood, doubt, converged > 0, trace))
+        return fits
 
 
 def _batches(starts: Sequence[Start], most_cost: float) -> list[list[int]]:
@@ -109,13 +108,14 @@ def climb(rows: Rows, starts: Sequence[Start], rules: Rules) -> list[Fit]:
     if not starts:
         return []
     # On few rows the M-step counts as much as the pass, so threads take whole batches instead of blocks.
-    costs = [pass_cost(*start.packed.shape) for start in starts]
-    small = rows.in_memory and len(starts) > 1 and rows.n_rows * max(costs) < 1e6
-    batches = _batches(starts, min(max(sum(costs) / 3, 3e5 / rows.n_rows), 1e6 / rows.n_rows) if small else np.inf)
+    works = [rows.n_rows * pass_cost(*start.packed.shape) for start in starts]
+    small = rows.in_memory and len(starts) > 1 and max(works) < _SMALL_PASS
+    work_each = min(max(sum(works) / 3, _SMALL_PASS / 3), _SMALL_PASS) if small else np.inf
+    batches = _batches(starts, work_each / rows.n_rows)
     fits: dict[int, Fit] = {}
 
     def run(batch: list[int]) -> dict[int, Fit]:
-        return dict(zip(batch, _climb_together(rows, [starts[i] for i in batch], rules), strict=True))
+        return dict(zip(batch, _Climb(rows, [starts[i] for i in batch], rules).run(), strict=True))
 
     for_each(run, batches, fits.update, thread_count(rows.n_jobs) if small and len(batches) > 1 else 1)
     return [fits[i] for i in range(len(starts))]
