@@ -3,6 +3,7 @@
 import re
 import runpy
 import shutil
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
@@ -44,3 +45,11 @@ def test_manual_page(page):
     for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(code, names)
     assert any(type(value).__module__.startswith("gaussmix") for value in names.values())
+
+
+def test_manual_commands(cli):
+    (code,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/command-line.md").read_text("utf-8"), re.DOTALL)
+    (first,) = re.findall(r"bin/(gaussmix fit .*)", (ROOT / "README.md").read_text("utf-8"))
+    for line in [first, *code.splitlines()]:
+        assert cli(*line.split()[1:])[0] == 0
+        assert Path(line.split()[-1]).stat().st_size > 1000
