@@ -113,3 +113,15 @@ def test_the_command_line_imports_only_what_it_needs(faithful_csv):
         "assert not {'sklearn', 'matplotlib', 'torch', 'dask', 'pandas'} & set(sys.modules), sorted(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code, faithful_csv], capture_output=True, check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("surplus", "accepted"), [(",", True), (',""', True), (",NA", False), (",7", False)])
+def test_fit_and_predict_agree_about_a_long_row_far_down(cli, surplus, accepted):
+    lines = [f"{a:.3f},{b:.3f}" for a, b in np.random.default_rng(0).normal(size=(3000, 2))]
+    Path("clean.csv").write_text("\n".join(["a,b", *lines]))
+    lines[2500] += surplus
+    Path("long.csv").write_text("\n".join(["a,b", *lines]))
+    cli("fit", "clean.csv", "-k", 1, "-o", "model.json")
+    for command in ("fit", "-k", 1), ("predict", "model.json"):
+        status, output, notices = cli(*command, "long.csv")
+        assert (status, output) == cli(*command, "clean.csv")[:2] if accepted else status and "line 2502" in notices

@@ -1,10 +1,12 @@
 """Large passes use float32 arithmetic for float32 rows, and pool a tied model's sums. Neither may show."""
 
+import warnings
+
 import numpy as np
 import pytest
 from oracle import TYPES, start_at
 
-from gaussmix import GaussianMixture, Mixture
+from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture
 from gaussmix.em import passes
 from gaussmix.model import density
 
@@ -100,3 +102,27 @@ def test_pooled_sums_give_the_same_tied_steps(separation, pooled, fixed, taken, 
     assert taken == {("float64", pooled)}
     monkeypatch.setattr(passes.Pass, "_are_close", lambda self: False)
     assert_alike(quick, GaussianMixture(**settings).fit(X), 1e-11)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag"])
+@pytest.mark.parametrize("slanted", [False, True])
+def test_a_variance_that_collapses_in_one_step_is_taken_in_float64(kind, slanted):
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=300_000)
+    X = rng.normal(size=(len(group), 6)) + 3 * group[:, None]
+    X[:, 0] = 37.3 * group + slanted * X[:, 1]
+    start = start_at(Mixture([0.5, 0.5], [[7.1] + [0] * 5, [30.2] + [3] * 5], [np.eye(6)] * 2), "full")
+    start["precisions_init"] = {"full": [np.eye(6)] * 2, "tied": np.eye(6), "diag": np.ones((2, 6))}[kind]
+    settings = {**start, "covariance_type": kind, "reg_covar": 1e-6, "tol": 1e-3, "random_state": 0}
+    X = X.astype(np.float32)
+    with warnings.catch_warnings(action="ignore", category=DegenerateFitWarning):
+        single, double = (GaussianMixture(**settings).fit(x) for x in (X, X.astype(float)))
+    np.testing.assert_allclose(single.lower_bounds_, double.lower_bounds_, rtol=1e-5)
+    assert_alike(single, double, 1e-5)
+
+
+def test_a_far_row_gets_the_same_component_in_any_company():
+    truth, X = problem("tied")
+    model = GaussianMixture(**start_at(truth, "tied"), max_iter=1).fit(X)
+    X[:20, 0] = 10.0 ** np.linspace(2, 9, 20)
+    assert np.array_equal(model.predict(X)[:20], model.predict(X[:20]))

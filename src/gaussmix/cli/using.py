@@ -64,6 +64,7 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
     with Progress() as progress:
         progress.show("Predicting", now=files.is_large)
         for i, table in enumerate(files.tables):
+            table.read_as_written()
             rows = files.rows(only=i)
             # On disk, so that memory stays bounded however many rows there are.
             results = np.memmap(files.database.new_file(".bin"), np.float64, "w+", shape=(len(added), rows.n_rows))

@@ -15,7 +15,6 @@ from gaussmix.kernels.linalg import factorise
 from gaussmix.kernels.packed import unpack
 from gaussmix.model.density import pass_cost
 from gaussmix.model.families import Family
-from gaussmix.model.precision import float32_factors
 from gaussmix.rows.base import Rows
 from gaussmix.rows.block import Array
 
@@ -81,9 +80,7 @@ class Batch:
             self._accepted_frames = self.frames.copy()
 
     def factorise(self, spans: Array) -> None:
-        # Rounding to float32 must not be what makes a covariance singular.
-        floor = self.matrix_floor + 1e-300 if self.was_float32 else self.matrix_floor
-        if not factorise(self.params, spans, self.tied, floor, self.factors):
+        if not factorise(self.params, spans, self.tied, self.matrix_floor, self.factors):
             raise ValueError(_SINGULAR)
 
     def read(self, rows: Rows, spans: Array, in_float32: bool = False) -> tuple[Array, Array]:
@@ -93,8 +90,7 @@ class Batch:
         table = None if rows.has_gaps is False else gap_table(self.factors, d)
         e_step = Pass(self.factors, table, spans, self.tied, self.most, self.reweighs, d)
         pool = self.may_pool and table is None and not rows.on_device and rows.n_rows * cost > 1e6
-        rounded = float32_factors(self.params, self.factors, d) if in_float32 else None
-        totals = None if rounded is None else e_step.read_in_float32(rows, cost, pool, rounded)
+        totals = e_step.read_in_float32(rows, cost, pool, self.params) if in_float32 else None
         self.was_float32 = totals is not None
         return totals or e_step.read(rows, cost, pool)
 

@@ -34,7 +34,8 @@ class _Climb:
         self.controls[:, [step.LIKELIHOOD, step.MAX_STEPS, step.TARGET, step.TRUST]] = given
         self.history: list[Array] = []
         self.monotone = rules.ridge == 0 and not rules.per_row
-        self.in_float32 = suits_float32(rows, batch.cost) and 1e-6 < self.mass / rows.n_rows < 1e6
+        # A first step is often too long for float32, so it may be refused more than once.
+        self.float32_tries = 3 if suits_float32(rows, batch.cost) and 1e-6 < self.mass / rows.n_rows < 1e6 else 0
         # Textbook steps turn shared axes to the end. Otherwise a few cycles do, since the next step goes on.
         self.turning = (0.01 * rules.tolerance / (1 if rules.per_row else self.mass), 3) if rules.accelerate else ()
 
@@ -44,16 +45,17 @@ class _Climb:
     def _read(self) -> tuple[Array, Array, float]:
         """One pass: the sums, the likelihoods, and how far rounding may have moved those since the last."""
         batch, was_float32 = self.batch, self.batch.was_float32
-        sums, likelihoods = batch.read(self.rows, self.going, self.in_float32)
+        sums, likelihoods = batch.read(self.rows, self.going, self.float32_tries > 0)
+        self.float32_tries -= not batch.was_float32
         if self.rules.held is not None:
             self.rules.held.pin_means(sums)
         if not (was_float32 or batch.was_float32):
-            self.in_float32 = False
             return sums, likelihoods, self.mass * self.rows.rounding
         noise = float32_noise(likelihoods[:, 0], self.mass, batch.d)
         gains = np.abs(likelihoods[:, 0] - self.controls[:, step.LIKELIHOOD])[self.going[:, 0]]
         # float64 takes over once the gains are too small to see, unless the number of steps is all that counts.
-        self.in_float32 = batch.was_float32 and (self.rules.tolerance == 0 or bool((gains > noise).any()))
+        if self.rules.tolerance and (gains <= noise).all():
+            self.float32_tries = 0
         return sums, likelihoods, noise
 
     def run(self) -> list[Fit]:

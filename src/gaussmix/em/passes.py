@@ -11,7 +11,7 @@ import numpy as np
 from gaussmix.kernels.gaps import accumulate_with_gaps
 from gaussmix.kernels.packed import diagonals, unpack
 from gaussmix.kernels.sums import accumulate
-from gaussmix.model.precision import has_overflowed
+from gaussmix.model.precision import float32_factors, survives_float32
 from gaussmix.rows.base import Rows, Summary
 from gaussmix.rows.block import Array, Block
 
@@ -58,18 +58,25 @@ class Pass:
         sums, likelihoods, scatters = rows.reduce(self, cost)
         return self._shared_out(sums, scatters) if self.pooled else sums, likelihoods
 
-    def read_in_float32(self, rows: Rows, cost: float, may_pool: bool, rounded: Array) -> tuple[Array, Array] | None:
-        """As `read`, with these rounded factors, or None if some row is too far away for that."""
-        sums, likelihoods = replace(self, factors=rounded).read(rows, cost, may_pool)
-        if has_overflowed(likelihoods[:, 0].astype(np.float32)) or not np.isfinite(sums).all():
+    def read_in_float32(self, rows: Rows, cost: float, may_pool: bool, params: Array) -> tuple[Array, Array] | None:
+        """As `read`, or None if the parameters or the result show that float32 will not do."""
+        exact, d = self.factors, self.d
+        if (rounded := float32_factors(params, exact, d)) is None:
+            return None
+        with np.errstate(all="ignore"):
+            sums, likelihoods = replace(self, factors=rounded).read(rows, cost, may_pool)
+        if not survives_float32(sums, params, d):
             return None
         # Rounding a factor errs the same way for every row, so it would add up. Undo it.
-        exact, d, live = self.factors, self.d, sums[:, 0] > 0
-        sums[:, 1 : 1 + d] += sums[:, :1] * (rounded[:, 1 : 1 + d] - exact[:, 1 : 1 + d])
-        lost = np.subtract(exact[:, 0], rounded[:, 0], where=live, out=np.zeros(len(live)))
+        counts, firsts, seconds = unpack(sums, d)
+        moved = rounded[:, 1 : 1 + d] - exact[:, 1 : 1 + d]
+        crossed = moved * firsts if seconds.ndim == 2 else moved[:, :, None] * firsts[:, None]
+        seconds += crossed + (crossed if seconds.ndim == 2 else crossed.mT)
+        firsts += counts[:, None] * moved
+        lost = np.subtract(exact[:, 0], rounded[:, 0], where=counts > 0, out=np.zeros(len(counts)))
         lost += np.log(diagonals(rounded, d) / diagonals(exact, d)).sum(axis=1)
         for model, low, high in self.spans.tolist():
-            likelihoods[model, 0] += sums[low:high, 0] @ lost[low:high]
+            likelihoods[model, 0] += counts[low:high] @ lost[low:high]
         return sums, likelihoods
 
     def _are_close(self) -> bool:

@@ -4,6 +4,7 @@ numba compiles one function at a time in a process. So other processes fill its 
 a fit needs last, while this one compiles those that it needs first. If they fail, only time is lost.
 """
 
+import atexit
 import contextlib
 import os
 import subprocess
@@ -44,6 +45,11 @@ SHARES = (
 _workers: dict[str, subprocess.Popen[bytes]] = {}
 
 
+def _stop(worker: subprocess.Popen[bytes]) -> None:
+    worker.kill()  # numba replaces its files whole, so nothing is left half-written.
+    worker.wait()
+
+
 def start() -> None:
     if _workers or (os.cpu_count() or 1) < 2 or getattr(sys, "frozen", False) or not sys.executable:
         return
@@ -52,6 +58,7 @@ def start() -> None:
         command, null = [sys.executable, "-P", "-m", __name__, str(number)], subprocess.DEVNULL
         with contextlib.suppress(OSError):
             worker = subprocess.Popen(command, stdin=null, stdout=null, stderr=null, env=environment)
+            atexit.register(_stop, worker)
             _workers.update(dict.fromkeys(share, worker))
 
 

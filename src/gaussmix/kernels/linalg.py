@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from gaussmix.kernels.jit import Array, helper, kernel, tight_loop
 from gaussmix.kernels.packed import diagonal_step
 
@@ -100,3 +102,9 @@ def factorise(params: Array, spans: Array, tied: Array, floor: Array, factors: A
             factors[c, 0] = math.log(params[c, 0]) - 0.5 * (d * LOG_2PI + log_determinant)
             copy(factors[c, 1 : 1 + d], params[c, 1 : 1 + d])
     return True
+
+
+def try_factorising(params: Array, d: int, tied: bool = False) -> Array | None:
+    """The factors of one model, or None if it is singular."""
+    factors, spans = np.zeros(params.shape), np.array([[0, 0, len(params)]])
+    return factors if factorise(params, spans, np.array([tied]), np.zeros(d), factors) else None

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from gaussmix.kernels.gaps import gap_table, score_with_gaps
-from gaussmix.kernels.linalg import factorise
+from gaussmix.kernels.linalg import try_factorising
 from gaussmix.kernels.scores import score
-from gaussmix.model.precision import float32_factors, has_overflowed, suits_float32
+from gaussmix.model.precision import float32_factors, is_trustworthy, suits_float32
 from gaussmix.rows.base import Rows, Summary
 from gaussmix.rows.block import Array, Block, counted_weights
 
@@ -27,10 +27,9 @@ class Density:
         spread = params[:, 1 + d :]
         self.tied = len(params) > 1 and spread.shape[1] > d and bool((spread == spread[0]).all())
         self.cost = pass_cost(*params.shape)
-        self.factors = self._scoring = np.zeros(params.shape)
-        spans = np.array([[0, 0, len(params)]])
-        if not factorise(params.copy(), spans, np.array([self.tied]), np.zeros(d), self.factors):
+        if (factors := try_factorising(params.copy(), d, self.tied)) is None:
             raise ValueError("Every covariance must be positive definite.")
+        self.factors = self._scoring = factors
 
     def suited_to(self, rows: Rows) -> Density:
         """For results that will be rounded to the rows' precision anyway."""
@@ -50,11 +49,11 @@ class Density:
         def table(dtype: Any) -> Array | None:
             return np.empty((block.n_rows, len(self.factors)), dtype) if shares else None
 
-        # A gap or an infinity shows as overflow, which spares clean rows a pass to look for them.
+        # A gap or an infinity shows as a hopeless density, which spares clean rows a pass to look for them.
         if not block.shows_gaps:
             dtype = self._scoring.dtype
             best = score(block.as_type(dtype), self._scoring, self.tied, responsibilities := table(dtype))
-            if not has_overflowed(best[0]):
+            if is_trustworthy(best[0]):
                 return best, responsibilities
         responsibilities = table(float)
         if block.has_gaps:

@@ -33,8 +33,11 @@ def _add_all(*summaries: Summary | None) -> Summary | None:
     return functools.reduce(add, (summary for summary in summaries if summary is not None), None)
 
 
-def _map_partition(values: Array, job: _Job, shape: tuple[int, ...], result_type: Any) -> Array:
-    results = [job.function(block) for block in cut_blocks(values, None, 0, *job.settings)]
+def _map_partition(values: Array, job: _Job, shape: tuple[int, ...], result_type: Any, block_id: Any = None) -> Array:
+    try:
+        results = [job.function(block) for block in cut_blocks(values, None, 0, *job.settings)]
+    except ValueError as error:  # A lazy frame does not know where its partitions start.
+        raise ValueError(f"Counting rows from the start of partition {block_id[0]}: {error}") from None
     return np.concatenate([np.empty((0, *shape)), *results]).astype(result_type)
 
 

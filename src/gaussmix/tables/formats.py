@@ -58,6 +58,9 @@ class Table(ABC):
     def numbers(self, columns: list[int]) -> str:
         return f"SELECT {', '.join(f'{self.number(j)} AS n{i}' for i, j in enumerate(columns))} FROM {self.relation()}"
 
+    def read_as_written(self) -> None:  # noqa: B027
+        """Take the numbers through `relation`, for a caller that needs both to accept the same rows."""
+
     def loosen(self) -> bool:
         """Switch to a more forgiving reading, if there is one left to try."""
         return False

@@ -11,7 +11,6 @@ from gaussmix.tables.layout import WHITESPACE, WORD, TextOptions, find_layout
 from gaussmix.tables.numbers import choose_decimal, is_number, number_pattern, numeric_columns
 from gaussmix.tables.sql import Database, file_literal, literal
 
-_PLAIN_NULLS = "", "NA"
 _NOTHING = "chr(1)"  # a delimiter or a null marker that no table holds
 
 
@@ -82,6 +81,9 @@ class TextTable(Table):
         source = self._cells(["VARCHAR"] * (width + len(spare)), f"nullstr = {_NOTHING}{leniency}")
         return f"(SELECT {cells}, concat({', '.join(spare) or 'NULL'}) AS c{width} FROM {source})"
 
+    def read_as_written(self) -> None:
+        self._typed = False
+
     def loosen(self) -> bool:
         """After a reading failed: first take the cells as text, then allow any row length and mixed line endings."""
         if self._typed:
@@ -120,7 +122,7 @@ class TextTable(Table):
             and self.layout.delimiter != WHITESPACE
             and len(self.names) > 1
             and not self.options.missing
-            and all(row[j] in _PLAIN_NULLS or is_number(row[j]) for row in self.layout.body[:50] for j in columns)
+            and all(not row[j] or is_number(row[j]) for row in self.layout.body[:50] for j in columns)
         )
 
     def numbers(self, columns: list[int]) -> str:
@@ -128,7 +130,7 @@ class TextTable(Table):
         if self._typed:
             types = ["DOUBLE" if j in columns else "VARCHAR" for j in range(len(self.names))]
             cells = [f"coalesce(c{j}, 'nan'::DOUBLE) AS n{i}" for i, j in enumerate(columns)]
-            return f"SELECT {', '.join(cells)} FROM {self._cells(types, f'nullstr = {list(_PLAIN_NULLS)}')}"
+            return f"SELECT {', '.join(cells)} FROM {self._cells(types, 'strict_mode = true')}"
         if not self._lenient and self.layout.delimiter != WHITESPACE:
             return super().numbers(columns)  # DuckDB refuses a row of the wrong length itself.
         last = len(self.names) - 1
