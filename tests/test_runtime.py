@@ -69,7 +69,9 @@ def test_kernels_work_with_nowhere_to_cache():
     assert done.stdout == "-0.918939\n" and "compiling" in done.stderr
 
 
-def test_ctrl_c_stops_a_fit_that_would_not_end():
+def test_ctrl_c_stops_a_fit_that_would_not_end(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores the signal.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     before = fit()
     threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
