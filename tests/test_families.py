@@ -72,21 +72,21 @@ def test_the_m_step_is_optimal(code, seed):
 def test_the_grid_is_at_least_as_good_as_mclust(name, faithful):
     """The figures are R mclust 6.1.3's, with its defaults."""
     X = faithful if name == "faithful" else load_wine().data
-    fit = GaussianMixture(range(1, 10), covariance_type="auto", random_state=0).fit(X)
-    table = fit.selection_
-    assert {len(column) for column in table.values()} == {126}
-    ours = {key: i for i, key in enumerate(zip(table["covariance_type"], table["n_components"], strict=True))}
     with (Path(__file__).parent / "data/mclust.csv").open() as file:
-        cells = [
-            (ours[row["model"], int(row["k"])], float(row["loglik"]), int(row["n_params"]))
-            for row in csv.DictReader(file)
-            if row["dataset"] == name
-        ]
-    index, likelihoods, counts = map(np.array, zip(*cells, strict=True))
-    assert (table["n_parameters"][index] == counts).all()
-    assert np.mean(table["log_likelihood"][index] > likelihoods - 0.5) >= 0.97
-    assert fit.bic(X) < (counts * np.log(len(X)) - 2 * likelihoods).min() + 0.5
-    assert fit.weights_.min() * len(X) > X.shape[1] + 1
+        cells = [row for row in csv.DictReader(file) if row["dataset"] == name]
+    likelihoods, counts = (np.array([float(row[key]) for row in cells]) for key in ("loglik", "n_params"))
+    matched = []
+    for seed in range(5):
+        fit = GaussianMixture(range(1, 10), covariance_type="auto", random_state=seed).fit(X)
+        table = fit.selection_
+        assert {len(column) for column in table.values()} == {126}
+        ours = {key: i for i, key in enumerate(zip(table["covariance_type"], table["n_components"], strict=True))}
+        index = [ours[row["model"], int(row["k"])] for row in cells]
+        assert (table["n_parameters"][index] == counts).all()
+        assert fit.bic(X) < (counts * np.log(len(X)) - 2 * likelihoods).min() + 0.5
+        assert fit.weights_.min() * len(X) > X.shape[1] + 1
+        matched.append(table["log_likelihood"][index] > likelihoods - 0.5)
+    assert np.mean(matched) >= 0.97
 
 
 @pytest.mark.parametrize("criterion", ["bic", "aic", "icl"])

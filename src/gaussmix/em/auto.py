@@ -230,7 +230,7 @@ class Strategy:
         if self._is_allowed(k + 1):
             seeds += [((family, k + 1), moments) for moments in moves.grown(1)]
         if self._is_allowed(k - 1):
-            seeds += [((family, k - 1), moments) for moments in moves.shrunk_to(k - 1)]
+            seeds += [((family, k - 1), moments) for moments in moves.joined(1)]
         starts = [
             Start(
                 model[0],

@@ -74,7 +74,7 @@ class Batch:
     def keep_frames(self, accepted: Array) -> None:
         """Roll back the models whose step was not accepted, or a rejected leap's axes would start the next M-step."""
         if self.frames is not None:
-            if self._accepted_frames is not None:
+            if self._accepted_frames is not None and not accepted.all():
                 rejected = np.repeat(accepted == 0, self.spans[:, 2] - self.spans[:, 1])
                 self.frames[rejected] = self._accepted_frames[rejected]
             self._accepted_frames = self.frames.copy()

@@ -174,13 +174,15 @@ class Moves:
                 taken.update(pair)
                 yield pair, cost
 
-    def shrunk_to(self, k: int, gently: bool = False) -> list[Array]:
-        """The moments after the cheapest merges, unless too few pairs are near or, `gently`, alike."""
+    def joined(self, count: int) -> list[Array]:
+        """Starts with one component fewer, from the cheapest merges."""
+        return [self.rebuilt(self.moments, [], [pair]) for pair in self.merges[0][:count].tolist()]
+
+    def shrunk_to(self, k: int) -> list[Array]:
+        """The moments after the cheapest merges, unless too few pairs are alike."""
         cheapest = itertools.islice(self._disjoint_merges(), self.k - k)
-        joined = [
-            pair for pair, cost in cheapest if not (gently and self._is_hopeless(0, cost, self.moments[pair, 0].sum()))
-        ]
-        return [self.rebuilt(self.moments, [], joined)] if len(joined) == self.k - k else []
+        pairs = [pair for pair, cost in cheapest if not self._is_hopeless(0, cost, self.moments[pair, 0].sum())]
+        return [self.rebuilt(self.moments, [], pairs)] if len(pairs) == self.k - k else []
 
     def _is_hopeless(self, gain: float, cost: float, share: float) -> bool:
         """Whether a merge joins groups so distinct that no error in the estimates could make a cut pay for it."""

@@ -251,9 +251,9 @@ class Search:
         (family, k), best, eager = model, self.cells[model].fits[0], effort is not _IN_A_GRID
         seeds = []
         if (family, k + 1) in self.cells:
-            seeds += [((family, k + 1), moments) for moments in moves.grown(1 + eager)]
+            seeds += [((family, k + 1), moments) for moments in moves.grown(2 if eager or k < 5 else 1)]
         if (family, k - 1) in self.cells and k > 2:
-            seeds += [((family, k - 1), moments) for moments in moves.shrunk_to(k - 1)]
+            seeds += [((family, k - 1), moments) for moments in moves.joined(2 if self.is_grid else 1)]
         for other in self.relatives[family] if k > 1 else ():
             if (cell := self.cells.get((other, k))) is not None:
                 # By chance alone, each extra parameter is worth about half a nat; local optima are worth more.
@@ -271,8 +271,7 @@ class Search:
         trials = self._seeds(model, moves, effort) if cell.news else []
         if cell.swollen is not None:
             trials += [
-                self._trial(model, start)
-                for start in Moves(cell.swollen, self.pilot, self.rng).shrunk_to(model[1], gently=True)
+                self._trial(model, start) for start in Moves(cell.swollen, self.pilot, self.rng).shrunk_to(model[1])
             ]
         if patient:
             trials += self._own_moves(model, moves, effort)
