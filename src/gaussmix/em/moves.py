@@ -186,7 +186,9 @@ class Moves:
 
     def _is_hopeless(self, gain: float, cost: float, share: float) -> bool:
         """Whether a merge joins groups so distinct that no error in the estimates could make a cut pay for it."""
-        return not self.fit.flaws and cost - 1.5 * gain > 0.05 * share + 15 / self.n
+        family = self.fit.family
+        overfit = family.n_parameters(2) - family.n_parameters(1)  # nats that any extra component gains by chance
+        return not self.fit.flaws and cost - 1.5 * gain > 0.05 * share + max(15, 1.5 * overfit) / self.n
 
     def _handed_over(self, halves: Array, c: int, other: int, gain: float) -> Array | None:
         """One half of component c given to another component."""

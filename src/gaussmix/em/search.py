@@ -33,6 +33,7 @@ _STEPS = 100
 _SWOLLEN_STEPS = 12
 _STIFF_STEPS = 40
 _FEW = 16  # components, up to which a fresh partition has a fair chance
+_FEW_PARAMETERS = 100
 _MOST_ROUNDS = 100
 BUDGET = 1.5e9  # nanoseconds by the cost model, never by the clock, after which near misses buy nothing
 
@@ -208,8 +209,11 @@ class Search:
     def _has_patience(self, model: Model, effort: _Effort) -> bool:
         cell, earned = self.cells[model], 0
         if self.work < self.budget and cell.near_misses:
-            rivals = cell.count_rivals(_DISTINCT * self.nat, sampling_noise(model) * self.nat)
-            earned = 3 * rivals if effort is _ALONE else cell.near_misses
+            earned = cell.near_misses
+            if effort is _ALONE:
+                # With few parameters, a climb that was given up near the best was mostly on its way to it.
+                earned *= model[0].n_parameters(model[1]) > _FEW_PARAMETERS
+                earned += 3 * cell.count_rivals(_DISTINCT * self.nat, sampling_noise(model) * self.nat)
         return model[1] > 1 and cell.failures < min(effort.patience + earned, effort.most_patience)
 
     def _stiff_start(self, model: Model) -> Array:
