@@ -181,14 +181,14 @@ class Moves:
     def shrunk_to(self, k: int) -> list[Array]:
         """The moments after the cheapest merges, unless too few pairs are alike."""
         cheapest = itertools.islice(self._disjoint_merges(), self.k - k)
-        pairs = [pair for pair, cost in cheapest if not self._is_hopeless(0, cost, self.moments[pair, 0].sum())]
+        # What any extra component gains by chance, and its merge therefore loses.
+        luck = (self.fit.family.n_parameters(2) - self.fit.family.n_parameters(1)) / self.n
+        pairs = [pair for pair, cost in cheapest if not self._is_hopeless(luck, cost, self.moments[pair, 0].sum())]
         return [self.rebuilt(self.moments, [], pairs)] if len(pairs) == self.k - k else []
 
     def _is_hopeless(self, gain: float, cost: float, share: float) -> bool:
         """Whether a merge joins groups so distinct that no error in the estimates could make a cut pay for it."""
-        family = self.fit.family
-        overfit = family.n_parameters(2) - family.n_parameters(1)  # nats that any extra component gains by chance
-        return not self.fit.flaws and cost - 1.5 * gain > 0.05 * share + max(15, 1.5 * overfit) / self.n
+        return not self.fit.flaws and cost - 1.5 * gain > 0.05 * share + 15 / self.n
 
     def _handed_over(self, halves: Array, c: int, other: int, gain: float) -> Array | None:
         """One half of component c given to another component."""

@@ -89,7 +89,7 @@ class Search:
 
     def add(self, models: Iterable[Model], seeds: Iterable[Fit] = ()) -> None:
         """Search these models too, from partitions of the rows and from any fits to other rows."""
-        new = {model: Cell() for model in models if model not in self.cells}
+        new = {model: Cell(sampling_noise(model) * self.nat) for model in models if model not in self.cells}
         for (family, k), cell in self.cells.items():
             cell.news = (family, k + 1) in new or any(other == k for _, other in new)
         self.cells.update(new)
@@ -100,8 +100,9 @@ class Search:
 
     def move_to(self, pilot: Pilot, rules: Rules) -> None:
         """Carry each model's fits over to another sample."""
-        old, self.cells = self.cells, {model: Cell(stiffened=cell.stiffened) for model, cell in self.cells.items()}
         self._use(pilot, rules)
+        old = self.cells
+        self.cells = {model: Cell(sampling_noise(model) * self.nat, stiffened=old[model].stiffened) for model in old}
         kept = KEPT if len(old) == 1 else 1
         trials = [self._trial(model, fit.moments) for model, cell in old.items() for fit in cell.fits[:kept]]
         self._race(trials + self._partitioned(list(old) if len(old) == 1 else [], 1))
@@ -160,14 +161,13 @@ class Search:
             cell.fresh += [fit.log_likelihood] * is_fresh
             cell.summits += [fit.log_likelihood] * fit.converged
             is_known = abs(lead) < self.rules.tolerance and cell.fits[0].converged
-            if lead > -sampling_noise(model) * self.nat * (not self.is_grid) and not is_known:
+            if lead > (0 if self.is_grid else -cell.near) and not is_known:
                 hopeful.append(fit)
         hopeful = self._judged(hopeful)
         # Past the budget, small gains are kept but no longer restart the search.
         distinct = _DISTINCT * self.nat * (1 if self.work < max(self.budget, BUDGET) else 12)
         for fit in hopeful:
-            model = fit.family, len(fit.params)
-            self.cells[model].offer(fit, distinct, sampling_noise(model) * self.nat)
+            self.cells[fit.family, len(fit.params)].offer(fit, distinct)
 
     def _judged(self, fits: list[Fit]) -> list[Fit]:
         """Judge the fits that matter. In a grid, none does that is behind a sound one of its own model."""
@@ -213,7 +213,7 @@ class Search:
             if effort is _ALONE:
                 # With few parameters, a climb that was given up near the best was mostly on its way to it.
                 earned *= model[0].n_parameters(model[1]) > _FEW_PARAMETERS
-                earned += 3 * cell.count_rivals(_DISTINCT * self.nat, sampling_noise(model) * self.nat)
+                earned += 3 * cell.count_rivals(_DISTINCT * self.nat)
         return model[1] > 1 and cell.failures < min(effort.patience + earned, effort.most_patience)
 
     def _stiff_start(self, model: Model) -> Array:
