@@ -17,10 +17,12 @@ class Cell:
     moves: Moves | None = None
     swollen: Fit | None = None  # a fit with extra components, to be merged back down
     failures: int = 0  # rounds since it last improved
-    ends: list[float] = field(default_factory=list)  # the likelihoods of the sound climbs, finished or not
-    summits: list[float] = field(default_factory=list)  # those of the climbs that converged
-    fresh: list[float] = field(default_factory=list)  # those that fresh partitions led to
-    near_misses: int = 0  # how many of the ends are near the best without being it
+    # Where climbs ended, as likelihoods:
+    finished: list[float] = field(default_factory=list)  # sound ones that converged
+    unfinished: list[float] = field(default_factory=list)  # sound ones that were cut short
+    summits: list[float] = field(default_factory=list)  # all that converged, spikes too
+    fresh: list[float] = field(default_factory=list)  # those from fresh partitions
+    near_misses: int = 0  # how many sound ones ended near the best, but not at it
     news: bool = False  # whether its neighbours have yet to see its best fit
     stiffened: bool = False
     closed: bool = False  # whether each distinct row has its own component
@@ -43,5 +45,8 @@ class Cell:
         if all(old.merit < fit.merit or old.merit >= fit.merit + distinct for old in self.fits):
             others = [old for old in self.fits if abs(old.merit - fit.merit) >= distinct]
             self.fits = sorted([*others, fit], key=lambda fit: -fit.merit)[:KEPT]
-        self.ends += [] if fit.flaws else [fit.merit]
-        self.near_misses = len(self._near_gaps(self.ends, distinct))
+        if not fit.flaws:
+            (self.finished if fit.converged else self.unfinished).append(fit.merit)
+        # A climb that was cut short just below the best was on its way there.
+        misses = self._near_gaps(self.finished, distinct) + self._near_gaps(self.unfinished, 4 * distinct)
+        self.near_misses = len(misses)
