@@ -181,8 +181,8 @@ class Moves:
     def shrunk_to(self, k: int) -> list[Array]:
         """The moments after the cheapest merges, unless too few pairs are alike."""
         cheapest = itertools.islice(self._disjoint_merges(), self.k - k)
-        # What any extra component gains by chance, and its merge therefore loses.
-        luck = (self.fit.family.n_parameters(2) - self.fit.family.n_parameters(1)) / self.n
+        # A component gains about a nat for each parameter by chance, which is more than the usual slack allows.
+        luck = max(self.fit.family.n_parameters(2) - self.fit.family.n_parameters(1) - 10, 0) / self.n
         pairs = [pair for pair, cost in cheapest if not self._is_hopeless(luck, cost, self.moments[pair, 0].sum())]
         return [self.rebuilt(self.moments, [], pairs)] if len(pairs) == self.k - k else []
 

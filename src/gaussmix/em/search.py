@@ -211,9 +211,10 @@ class Search:
         if self.work < self.budget and cell.near_misses:
             earned = cell.near_misses
             if effort is _ALONE:
-                # With few parameters, a climb that was given up near the best was mostly on its way to it.
-                earned *= model[0].n_parameters(model[1]) > _FEW_PARAMETERS
-                earned += 3 * cell.count_rivals(_DISTINCT * self.nat)
+                earned = 3 * cell.count_rivals(_DISTINCT * self.nat)
+                # A small model has few optima, and its climbs that were cut short were mostly bound for known ones.
+                if model[1] > _FEW // 2 or model[0].n_parameters(model[1]) > _FEW_PARAMETERS:
+                    earned += cell.near_misses + len({round(end / self.nat) for end in cell.fresh})
         return model[1] > 1 and cell.failures < min(effort.patience + earned, effort.most_patience)
 
     def _stiff_start(self, model: Model) -> Array:
