@@ -9,7 +9,7 @@ import numpy as np
 
 from gaussmix.kernels.elementary import exp, log
 from gaussmix.kernels.jit import Array, helper, inlined
-from gaussmix.kernels.simd import WIDE, Vec, greater_bits, if_greater, lanes, load, prefetch, store, zeros
+from gaussmix.kernels.simd import STRIP, WIDE, Vec, greater_bits, if_greater, lanes, load, prefetch, store, zeros
 
 FARTHEST = 1e300  # Caps a squared distance, so that overflow cannot turn responsibilities into NaN.
 _FARTHEST_FLOAT32 = 1e37
@@ -111,7 +111,9 @@ def log_densities(
             distance = _whiten(tile, i, factors[first], group, tied) if is_full else zeros(tile)
             for c in range(first, first + together):
                 mean, scale = factors[c, 1 : 1 + d], factors[c, 1 + d :]
-                for ahead in range(fetched, fetched + each, wide // 2):  # Memory is read while the arithmetic runs.
+                for ahead in range(
+                    fetched, fetched + each, lanes(tile, STRIP)
+                ):  # Memory is read while the arithmetic runs.
                     prefetch(upcoming, 0, ahead)
                 fetched += each
                 if refunds is not None:

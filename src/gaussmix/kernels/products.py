@@ -11,20 +11,23 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from gaussmix.kernels.jit import Array, helper, inlined
 from gaussmix.kernels.linalg import add_scaled, copy
 from gaussmix.kernels.simd import (
-    HALF,
     NARROW,
+    STRIP,
     WIDE,
     greater_bits,
     if_greater,
     lanes,
     load,
-    load_half,
     load_narrow,
+    load_strip,
+    outer,
     store,
+    store_patch,
     total,
     zeros,
-    zeros_half,
     zeros_narrow,
+    zeros_patch,
+    zeros_strip,
 )
 from gaussmix.kernels.tiles import PANEL
 
@@ -129,31 +132,26 @@ def add_diagonal_along(rows: Array, chosen: Array, shares: Array, mean: Array, c
 def add_full_along(
     rows: Array, chosen: Array, shares: Array, mean: Array, panels: Array, columns: Array, sums: Array
 ) -> None:
-    """The lower triangle only, four of its rows by one strip of columns at a time."""
-    d, half = len(mean), lanes(rows, HALF)
+    """The lower triangle only, in patches of NARROW of its rows by one strip of columns."""
+    d, width = len(mean), lanes(rows, STRIP)
     weighted, strips = panels[:PANEL], panels[PANEL:]
     copy(columns[0], mean)
-    for j in range(0, d, half):
-        centre, first, strip = load_half(columns, 0, j), zeros_half(rows), strips[j // half * PANEL :]
+    for j in range(0, d, width):
+        centre, first, strip = load_strip(columns, 0, j), zeros_strip(rows), strips[j // width * PANEL :]
         for r in range(len(chosen)):
             i = chosen[r]
-            x = load_half(rows, i, j) - centre
+            x = load_strip(rows, i, j) - centre
             y = x * shares[0, i]
             store(strip, r, 0, x)
             store(weighted, r, 0, y)
             first += y
         store(columns, 1, j, first)
-        for a in range(j, min(j + half, d), 4):
-            for b in range(0, j + 1, half):
-                strip = strips[b // half * PANEL :]
-                s0 = s1 = s2 = s3 = zeros_half(rows)
+        for a in range(j, min(j + width, d), NARROW):
+            for b in range(0, j + 1, width):
+                strip, patch = strips[b // width * PANEL :], zeros_patch(rows)
                 for r in range(len(chosen)):
-                    x, w = load_half(strip, r, 0), weighted[r, a - j :]
-                    s0, s1, s2, s3 = s0 + x * w[0], s1 + x * w[1], s2 + x * w[2], s3 + x * w[3]
-                store(columns, 2, b, s0)
-                store(columns, 3, b, s1)
-                store(columns, 4, b, s2)
-                store(columns, 5, b, s3)
-            for line in range(a, min(a + 4, d)):
+                    patch += outer(weighted, r, a - j, load_strip(strip, r, 0))
+                store_patch(columns, 2, b, patch)
+            for line in range(a, min(a + NARROW, d)):
                 add_scaled(sums[1 + d + line * d :], 1.0, columns[2 + line - a], line + 1)
     add_scaled(sums[1:], 1.0, columns[1], d)

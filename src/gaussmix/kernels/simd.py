@@ -9,15 +9,18 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gaussmix.kernels.views import address
 
+# The features that numba compiles for, which are also part of the key of its cache.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
 # Lanes of float64. Vectors of float32 have twice as many.
-WIDE = 16  # Four AVX2 registers: enough independent work to hide an instruction's latency.
-HALF = 8
-NARROW = 4  # One register, for loops that keep many sums at once.
+NARROW = 8 if "+avx512f" in _FEATURES else 4  # One register, for loops that keep many sums at once.
+WIDE = 4 * NARROW  # Enough independent work to hide an instruction's latency.
+STRIP = 8  # One cache line.
 
 Vec = Any
 
@@ -99,7 +102,8 @@ def _define_sources(width: int) -> tuple[Any, Any]:
 
 
 load, zeros = _define_sources(WIDE)
-load_half, zeros_half = _define_sources(HALF)
+load_strip, zeros_strip = _define_sources(STRIP)
+zeros_patch = _define_sources(NARROW * STRIP)[1]
 load_narrow, zeros_narrow = _define_sources(NARROW)
 
 
@@ -116,6 +120,38 @@ def store(typer: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
         _write(builder, array, values[0], values[1:3], values[3])
 
     return types.void(array, types.intp, types.intp, vector), emit
+
+
+@intrinsic
+def outer(typer: Any, array: Any, row: Any, column: Any, strip: Any) -> Any:
+    """A patch: the strip times each of NARROW elements from array[row, column], end to end."""
+    patch = Vector(array.dtype, NARROW * STRIP)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = address(builder, array, values[0], values[1:3])
+        scales = [builder.load(builder.gep(first, [cgutils.intp_t(i)])) for i in range(NARROW)]
+        parts = [broadcast(context, builder, scale, array.dtype, strip) for scale in scales]
+        while len(parts) > 1:
+            parts = [
+                _shuffle(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)
+            ]
+        repeated = _shuffle(builder, values[3], values[3], list(range(strip.lanes)) * NARROW)
+        return builder.fmul(parts[0], repeated, flags=["contract"])
+
+    return patch(array, types.intp, types.intp, strip), emit
+
+
+@intrinsic
+def store_patch(typer: Any, array: Any, row: Any, column: Any, patch: Any) -> Any:
+    """Put each of a patch's strips in its own row, from array[row, column] down."""
+    n = patch.lanes // NARROW
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for i in range(NARROW):
+            strip = _shuffle(builder, values[3], values[3], range(i * n, i * n + n))
+            _write(builder, array, values[0], [builder.add(values[1], values[1].type(i)), values[2]], strip)
+
+    return types.void(array, types.intp, types.intp, patch), emit
 
 
 @intrinsic
@@ -143,7 +179,7 @@ def transpose_square(typer: Any, source: Any, row: Any, column: Any, target: Any
             return [builder.add(first, first.type(offset)) for offset in range(n)]
 
         lines = [_read(context, builder, source, values[0], [i, values[2]], vector) for i in below(values[1])]
-        for bit in (1, 2, 4)[: n.bit_length() - 1]:  # Swap this bit of the line's number and the lane's.
+        for bit in (1, 2, 4, 8)[: n.bit_length() - 1]:  # Swap this bit of the line's number and the lane's.
             for low in (i for i in range(n) if not i & bit):
                 picks = [n + lane - bit if lane & bit else lane for lane in range(n)]
                 pair = lines[low], lines[low + bit]

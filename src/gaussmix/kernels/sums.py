@@ -17,7 +17,19 @@ from gaussmix.kernels.products import (
     add_full_along,
     list_positive,
 )
-from gaussmix.kernels.simd import NARROW, WIDE, count_bits, greater_bits, if_greater, lanes, load, store, total, zeros
+from gaussmix.kernels.simd import (
+    NARROW,
+    STRIP,
+    WIDE,
+    count_bits,
+    greater_bits,
+    if_greater,
+    lanes,
+    load,
+    store,
+    total,
+    zeros,
+)
 from gaussmix.kernels.tiles import NO_WEIGHTS, load_tile, tile_length, workspace
 
 
@@ -124,11 +136,12 @@ def _worth_listing(d: int, full: bool, itemsize: int) -> float:
     """The share of a tile's rows below which it is quicker to list them, from each way's cycles per row."""
     narrow = NARROW * 8 // itemsize
     if not full:
-        return 1.6 * d / narrow / (3 + 4 * math.ceil(d / (4 * narrow)))
+        return min(1.6 * d / narrow / (3 + 4 * math.ceil(d / (4 * narrow))), 0.6)  # Long rows wait on the cache.
     if d > MOST_COLUMNS_ACROSS:
         return 1.0
-    thirds, patches = math.ceil(d / 3), sum(a // (2 * narrow) + 1 for a in range(0, d, 4))
-    return (2.5 * d + 3 * thirds * (thirds + 1)) / narrow / (3 + 4 * math.ceil(d / (2 * narrow)) + 4 * patches)
+    thirds, strip = math.ceil(d / 3), STRIP * 8 // itemsize
+    patches = sum(a // strip + 1 for a in range(0, d, NARROW))
+    return (2.5 * d + 3 * thirds * (thirds + 1)) / narrow / (3 + 4 * math.ceil(d / strip) + 4 * patches)
 
 
 def accumulate(

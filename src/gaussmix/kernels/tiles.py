@@ -8,7 +8,7 @@ import numpy as np
 from gaussmix.kernels.jit import Array, helper
 from gaussmix.kernels.linalg import copy
 from gaussmix.kernels.packed import is_full
-from gaussmix.kernels.simd import HALF, NARROW, WIDE, lanes, transpose_square
+from gaussmix.kernels.simd import NARROW, STRIP, WIDE, lanes, transpose_square
 
 TILE = 256
 PANEL = TILE + 5  # rows; not a power of two, for the cache's sake
@@ -27,7 +27,7 @@ class Workspace(NamedTuple):
     notes: Array  # a few more such lines; the first has the rows' weights
     group: Array  # one vector of rows, for each column
     ending: Array  # a block's last rows, with room for vectors to overrun them
-    panels: Array  # rows less a mean, cut into strips of HALF a vector
+    panels: Array  # rows less a mean, cut into strips
     columns: Array  # a few lines with an entry for each column
     chosen: Array  # row numbers
 
@@ -43,16 +43,16 @@ def workspace(block: Array, k: int) -> Workspace:
     d, dtype, old = block.shape[1], block.dtype, getattr(_thread, "workspace", None)
     if old is not None and len(old.group) == d and old.tile.dtype == dtype and len(old.lines) >= k:
         return old
-    half = HALF * 8 // dtype.itemsize
-    stride = TILE + half  # Not a power of two, or a tile's lines would evict each other from the cache.
+    strip = STRIP * 8 // dtype.itemsize
+    stride = TILE + strip  # Not a power of two, or a tile's lines would evict each other from the cache.
     _thread.workspace = Workspace(
-        tile=_aligned(d + half, stride, dtype),
+        tile=_aligned(d + strip, stride, dtype),
         lines=_aligned(max(k, 16), stride, dtype),
         notes=_aligned(40, stride, dtype),
-        group=_aligned(d, 2 * half, dtype),
+        group=_aligned(d, WIDE * 8 // dtype.itemsize, dtype),
         ending=_aligned(TILE + _SLACK, d, dtype),
-        panels=_aligned((d // half + 2) * PANEL, half, dtype),
-        columns=_aligned(8, (d // _SLACK + 2) * _SLACK, dtype),
+        panels=_aligned((d // strip + 2) * PANEL, strip, dtype),
+        columns=_aligned(2 + NARROW, (d // _SLACK + 2) * _SLACK, dtype),
         chosen=np.zeros(TILE, np.intp),
     )
     return _thread.workspace
@@ -62,7 +62,7 @@ def tile_length(block: Array, factors: Array) -> int:
     """Fewer rows where they are long, so that a tile stays in the cache. Full sums gain more from long tiles."""
     if is_full(factors, block.shape[1]):
         return TILE
-    return min(TILE, max(2**15 // (block.shape[1] * block.itemsize) // 64, 1) * 64)
+    return min(TILE, max(2**18 // (block.shape[1] * block.itemsize) // 64, 1) * 64)
 
 
 @helper
