@@ -65,7 +65,7 @@ class Pass:
             return None
         with np.errstate(all="ignore"):
             sums, likelihoods = replace(self, factors=rounded).read(rows, cost, may_pool)
-        if not survives_float32(sums, params, d):
+        if not survives_float32(sums, params, d, self.pooled and len(self.tied) == 1):
             return None
         # Rounding a factor errs the same way for every row, so it would add up. Undo it.
         counts, firsts, seconds = unpack(sums, d)

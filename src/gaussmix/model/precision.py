@@ -35,7 +35,7 @@ def float32_noise(log_likelihoods: Array, mass: float, d: int) -> float:
     return 1e-8 * (float(np.abs(log_likelihoods).max()) + (10 + d) * mass)
 
 
-def survives_float32(sums: Array, params: Array, d: int) -> bool:
+def survives_float32(sums: Array, params: Array, d: int, one_covariance: bool) -> bool:
     """Whether no variance moves so far in this step that rounding in the sums would show in it.
 
     That happens when a component collapses, comes from far away, or takes in a wild row.
@@ -47,7 +47,7 @@ def survives_float32(sums: Array, params: Array, d: int) -> bool:
         return False
     _, shifts, spreads = unpack(moments, d)
     spreads -= shifts**2 if spreads.ndim == 2 else shifts[:, :, None] * shifts[:, None]
-    factors = try_factorising(moments, d)
+    factors = try_factorising(moments, d, one_covariance)
     least = np.maximum(about_old_means, before) / _MOST_CHANGE
     return factors is not None and bool((diagonals(factors, d) ** -2.0 > least).all())
 
