@@ -10,8 +10,8 @@ from gaussmix import GaussianMixture, Mixture, Sketch
 
 shapes = {
     "seed": st.integers(0, 10**6),
-    "d": st.sampled_from([1, 2, 3, 4, 5, 8, 13, 17, 35]),
-    "k": st.sampled_from([1, 2, 3, 5, 17]),
+    "d": st.sampled_from([1, 2, 3, 4, 5, 8, 9, 13, 17, 35]),
+    "k": st.sampled_from([1, 2, 3, 5, 8, 17]),
     "separation": st.sampled_from([0.5, 4, 30]),
 }
 
@@ -21,7 +21,7 @@ def punched(X, share, seed):
 
 
 @pytest.mark.parametrize("kind", TYPES)
-@given(n=st.sampled_from([1, 15, 16, 17, 256, 257, 600]), missing=st.sampled_from([0, 0.3]), **shapes)
+@given(n=st.sampled_from([1, 15, 16, 17, 31, 32, 33, 256, 257, 600]), missing=st.sampled_from([0, 0.3]), **shapes)
 def test_scores_match_the_oracle(kind, n, missing, seed, d, k, separation):
     mixture = Mixture.random(k, d, separation, seed, covariance_type=kind)
     X = punched(mixture.sample(n, seed)[0], missing, seed)

@@ -190,6 +190,10 @@ class Moves:
         """Whether a merge joins groups so distinct that no error in the estimates could make a cut pay for it."""
         return not self.fit.flaws and cost - 1.5 * gain > 0.05 * share + 15 / self.n
 
+    def _is_concentric(self, pair: Array) -> bool:
+        first, second = pair[:, 1 : 1 + self.d]
+        return bool(((first - second) ** 2 < 0.25 * diagonals(pair, self.d).max(axis=0)).all())
+
     def _handed_over(self, halves: Array, c: int, other: int, gain: float) -> Array | None:
         """One half of component c given to another component."""
         trio = np.concatenate([halves[c], self.moments[other : other + 1]])
@@ -223,8 +227,10 @@ class Moves:
         draws[1] *= daring >= 1
         for rank, order in dict.fromkeys(map(tuple, draws.tolist())):
             c, pair = ranked[rank], pairs[order].tolist()
+            # A core and its halo are one group, which is no reason to gamble on joining two.
+            gain = 0.0 if gains[c] < costs[order] and self._is_concentric(halves[c]) else gains[c]
             if c in pair:
                 starts.append(self._handed_over(halves, c, sum(pair) - c, gains[c]))
-            elif not self._is_hopeless(gains[c], costs[order], self.moments[pair, 0].sum()):
+            elif not self._is_hopeless(gain, costs[order], self.moments[pair, 0].sum()):
                 starts.append(self.rebuilt(halves, [c], [pair]))
         return [start for start in starts if start is not None]
