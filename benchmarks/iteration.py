@@ -1,5 +1,6 @@
 import importlib.util
 import multiprocessing
+import time
 import warnings
 
 import numpy as np
@@ -87,6 +88,7 @@ def least_flops(n, d, k, kind):
 
 def compare(cells, peers):
     peak, bandwidth = machine_limits()
+    time.sleep(1)  # BLAS threads spin for a while after their last call.
     row("n, d, k", "type", "gaussmix ms", "scikit-learn ms", "ratio", "float32 gain", "of peak", "of memory", *peers)
     ratios = []
     for shape, kind in cells:
@@ -115,7 +117,8 @@ def others():
     """the other two types, and shapes at the extremes"""
     extremes = (500_000, 1, 2), (30_000, 3, 256), (100_000, 24, 3), (8000, 256, 4)
     cells = [(shape, kind) for shape in STANDARD for kind in ("spherical", "tied")]
-    compare(cells + [(shape, kind) for shape in extremes for kind in TYPES], [])
+    cells += [(shape, kind) for shape in extremes for kind in TYPES]
+    compare(cells + [(shape, kind) for shape in [(20_000, 256, 32), (10_000, 100, 256)] for kind in TYPES[:2]], [])
 
 
 PARTS = standard, others

@@ -81,3 +81,11 @@ def test_sketch_sums_match_the_formula(n, d, seed):
     np.testing.assert_allclose(
         Sketch(centers, scales).update(X, weights).moments, weights @ values / weights.sum(), rtol=1e-12
     )
+
+
+@pytest.mark.parametrize("d", [64, 65, 200])
+def test_long_diagonal_rows_are_scored_whole(d):
+    mixture = Mixture.random(3, d, 2, d, covariance_type="diag")
+    X = mixture.sample(70, 0)[0]
+    np.testing.assert_allclose(mixture.logpdf(X), log_density(mixture, X), rtol=1e-12)
+    assert np.isfinite(mixture.responsibilities(X + 1e200)).all()

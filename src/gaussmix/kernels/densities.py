@@ -13,6 +13,7 @@ from gaussmix.kernels.simd import STRIP, WIDE, Vec, greater_bits, if_greater, la
 
 FARTHEST = 1e300  # Caps a squared distance, so that overflow cannot turn responsibilities into NaN.
 _FARTHEST_FLOAT32 = 1e37
+_COLUMNS_TOGETHER = 64  # of a vector of rows, which then stay in the first cache for every diagonal component
 
 # For each precision, in nats below a row's largest term: what changes no sum by more than its own rounding,
 # and what would underflow.
@@ -105,24 +106,28 @@ def log_densities(
     is_full = factors.shape[1] > 1 + 2 * d
     # A full covariance is larger than the rows that it meets, so it is the one to keep in the cache.
     together = 1 if is_full and not tied else len(factors)
-    fetched, each = 0, wide * d // len(factors)
+    columns = d if is_full or refunds is not None else _COLUMNS_TOGETHER
+    fetched = 0
     for first in range(0, len(factors), together):
         for i in range(0, count, wide):
             distance = _whiten(tile, i, factors[first], group, tied) if is_full else zeros(tile)
-            for c in range(first, first + together):
-                mean, scale = factors[c, 1 : 1 + d], factors[c, 1 + d :]
-                for ahead in range(
-                    fetched, fetched + each, lanes(tile, STRIP)
-                ):  # Memory is read while the arithmetic runs.
-                    prefetch(upcoming, 0, ahead)
-                fetched += each
-                if refunds is not None:
-                    distance = _observed_distance(tile, i, mean, scale, refunds[c])
-                elif tied:
-                    distance = plain_distance(group, 0, whitened[c])
-                elif not is_full:
-                    distance = diagonal_distance(tile, i, mean, scale)
-                store(out, c, i, factors[c, 0] - 0.5 * if_greater(farthest, distance, distance, farthest))
+            for low in range(0, d, columns):
+                high = min(low + columns, d)
+                each = wide * (high - low) // len(factors)
+                for c in range(first, first + together):
+                    mean, scale = factors[c, 1 + low : 1 + high], factors[c, 1 + d + low :]
+                    # Memory is read while the arithmetic runs.
+                    for ahead in range(fetched, fetched + each, lanes(tile, STRIP)):
+                        prefetch(upcoming, 0, ahead)
+                    fetched += each
+                    if refunds is not None:
+                        distance = _observed_distance(tile, i, mean, scale, refunds[c])
+                    elif tied:
+                        distance = plain_distance(group, 0, whitened[c])
+                    elif not is_full:
+                        distance = diagonal_distance(tile[low:], i, mean, scale)
+                    so_far = load(out, c, i) if low else zeros(tile) + factors[c, 0]
+                    store(out, c, i, so_far - 0.5 * if_greater(farthest, distance, distance, farthest))
 
 
 @helper

@@ -62,7 +62,7 @@ def tile_length(block: Array, factors: Array) -> int:
     """Fewer rows where they are long, so that a tile stays in the cache. Full sums gain more from long tiles."""
     if is_full(factors, block.shape[1]):
         return TILE
-    return min(TILE, max(2**18 // (block.shape[1] * block.itemsize) // 64, 1) * 64)
+    return min(TILE, max(2**19 // (block.shape[1] * block.itemsize) // 64, 1) * 64)
 
 
 @helper
