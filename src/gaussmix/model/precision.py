@@ -15,7 +15,8 @@ _RANGE = 1e9  # of standard deviations, either side of 1
 
 
 def suits_float32(rows: Rows, cost: float) -> bool:
-    return rows.dtype is np.float32 and not (rows.on_device or rows.has_gaps) and rows.n_rows * cost > _WORTHWHILE
+    work = rows.n_rows * (cost + rows.n_columns)  # float64 would have to convert the rows too
+    return rows.dtype is np.float32 and not (rows.on_device or rows.has_gaps) and work > _WORTHWHILE
 
 
 def float32_factors(params: Array, factors: Array, d: int) -> Array | None:
