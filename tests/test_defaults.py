@@ -131,6 +131,14 @@ def test_spikes_do_not_sway_a_loop_over_k(seed, criterion):
     assert best_k(rng.standard_normal((30, 4)), 4, criterion) == 1
 
 
+@pytest.mark.parametrize(("n", "d", "true_k", "k"), [(300, 2, 1, 4), (2000, 4, 2, 6)])
+def test_spare_components_do_not_end_as_spikes(n, d, true_k, k):
+    for seed in range(60):
+        X = Mixture.random(true_k, d, 8, seed).sample(n, seed)[0]
+        model = fit(X, k, seed)
+        assert model.converged_ and not model.mixture_.fit_info["degenerate"]
+
+
 def test_spikes_do_not_sway_aic():
     assert best_k(np.random.default_rng(0).normal(4, 1.1, 400).round(), 5, "aic") == 1
 

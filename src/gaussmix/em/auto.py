@@ -23,6 +23,7 @@ FIRST_RANGE = 9
 _POLISH_ALL = 2e8  # Every model is climbed on all the rows if one pass over them all takes fewer nanoseconds.
 _LEADERS = 8
 _MOST_STRAYS = 256
+_MOST_RETRIES = 5
 _DEAREST_SEARCH_PASS = 2e7
 _ROWS_PER_PARAMETER = 1000  # Optima that so many rows cannot tell apart are the same for any purpose.
 
@@ -123,6 +124,7 @@ class Strategy:
             self._widen()
         self._settle_near_misses()
         self._finish()
+        self._replace_collapsed()
         if not self.search.pilot.complete and self.options.max_iter:
             for _ in range(3):
                 if not self._recover_strays():
@@ -200,6 +202,16 @@ class Strategy:
                 noise = sampling_noise(model)
                 seconds += [other for other in cell.fits[1:] if other.merit > cell.fits[0].merit - noise]
         self._polish(seconds, steps, [self.table.fits[fit.family, len(fit.params)].merit for fit in seconds])
+
+    def _replace_collapsed(self) -> None:
+        """With components to spare, all that the search kept can be creeping toward spikes. Then start afresh."""
+        for _ in range(_MOST_RETRIES):
+            winner = self.table.ranked()[0]
+            model = winner.family, len(winner.params)
+            if not winner.flaws or self.search.cells[model].fits[0].flaws:
+                return
+            starts = [Start(model[0], moments, self.options.max_iter) for moments in self.search.fresh_starts(model)]
+            self.table.offer(climb_soundly(self.rows, self.pilot, starts, self.rules))
 
     def _recover_strays(self) -> bool:
         """Search again with the worst-explained rows added to the pilot, which may have missed a rare group."""

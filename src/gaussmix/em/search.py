@@ -116,6 +116,9 @@ class Search:
                 break
             self._race([trial for trials in proposals for trial in trials or ()])
 
+    def fresh_starts(self, model: Model) -> list[Array]:
+        return [trial.start.packed for trial in self._partitioned([model], 1)]
+
     def _trial(self, model: Model, moments: Array, is_fresh: bool = False) -> Trial:
         family, fits = model[0], self.cells[model].fits
         moments = with_layout(moments, family.d, family.full)
