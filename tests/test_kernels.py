@@ -83,9 +83,18 @@ def test_sketch_sums_match_the_formula(n, d, seed):
     )
 
 
-@pytest.mark.parametrize("d", [64, 65, 200])
-def test_long_diagonal_rows_are_scored_whole(d):
-    mixture = Mixture.random(3, d, 2, d, covariance_type="diag")
+@pytest.mark.parametrize("kind", ["diag", "spherical"])
+@pytest.mark.parametrize("d", [9, 64, 65, 200])
+def test_long_diagonal_rows_are_scored_whole(d, kind):
+    mixture = Mixture.random(3, d, 2, d, covariance_type=kind)
     X = mixture.sample(70, 0)[0]
     np.testing.assert_allclose(mixture.logpdf(X), log_density(mixture, X), rtol=1e-12)
     assert np.isfinite(mixture.responsibilities(X + 1e200)).all()
+
+
+def test_one_stretched_column_is_not_taken_for_a_sphere():
+    variances = np.ones((3, 12))
+    variances[-1, -1] = 4
+    mixture = Mixture([0.2, 0.3, 0.5], np.eye(3, 12), variances)
+    X = mixture.sample(70, 0)[0]
+    np.testing.assert_allclose(mixture.logpdf(X), log_density(mixture, X), rtol=1e-12)

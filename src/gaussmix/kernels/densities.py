@@ -14,6 +14,7 @@ from gaussmix.kernels.simd import STRIP, WIDE, Vec, greater_bits, if_greater, la
 FARTHEST = 1e300  # Caps a squared distance, so that overflow cannot turn responsibilities into NaN.
 _FARTHEST_FLOAT32 = 1e37
 _COLUMNS_TOGETHER = 64  # of a vector of rows, which then stay in the first cache for every diagonal component
+_LONG_SPHERES = 8  # columns, from which it pays to scale a distance once instead of column by column
 
 # For each precision, in nats below a row's largest term: what changes no sum by more than its own rounding,
 # and what would underflow.
@@ -42,11 +43,23 @@ def diagonal_distance(tile: Array, i: int, mean: Array, scale: Array) -> Vec:
 
 @inlined
 def plain_distance(tile: Array, i: int, mean: Array) -> Vec:
-    distance = zeros(tile)
-    for j in range(len(mean)):
-        z = load(tile, j, i) - mean[j]
-        distance += z * z
-    return distance
+    even = odd = zeros(tile)  # One sum alone would wait on its own additions.
+    for j in range(1, len(mean), 2):
+        y, z = mean[j - 1] - load(tile, j - 1, i), mean[j] - load(tile, j, i)
+        even, odd = even + y * y, odd + z * z
+    if len(mean) % 2:
+        z = mean[len(mean) - 1] - load(tile, len(mean) - 1, i)
+        even += z * z
+    return even + odd
+
+
+@inlined
+def _are_spheres(factors: Array, d: int) -> bool:
+    for c in range(len(factors)):
+        for j in range(1, d):
+            if factors[c, 1 + d + j] != factors[c, 1 + d]:
+                return False
+    return True
 
 
 @inlined
@@ -107,6 +120,7 @@ def log_densities(
     # A full covariance is larger than the rows that it meets, so it is the one to keep in the cache.
     together = 1 if is_full and not tied else len(factors)
     columns = d if is_full or refunds is not None else _COLUMNS_TOGETHER
+    are_spheres = not is_full and d >= _LONG_SPHERES and _are_spheres(factors, d)
     fetched = 0
     for first in range(0, len(factors), together):
         for i in range(0, count, wide):
@@ -124,6 +138,8 @@ def log_densities(
                         distance = _observed_distance(tile, i, mean, scale, refunds[c])
                     elif tied:
                         distance = plain_distance(group, 0, whitened[c])
+                    elif are_spheres:
+                        distance = plain_distance(tile[low:], i, mean) * scale[0] * scale[0]
                     elif not is_full:
                         distance = diagonal_distance(tile[low:], i, mean, scale)
                     so_far = load(out, c, i) if low else zeros(tile) + factors[c, 0]
