@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.tools import best_time, row, start_at, timed
 from gaussmix import GaussianMixture, Mixture, MomentMixture, metrics
 
-SEEDS = range(20)
+SEEDS = range(60)
 
 
 def problem(d, seed, n=5000):

@@ -78,7 +78,7 @@ def test_both_solvers_reach_one_minimiser_of_one_sketch():
 @pytest.mark.parametrize(("junk", "limit"), [(0, 1.25), (0.2, 1.6)])
 def test_the_default_rivals_maximum_likelihood(d, junk, limit):
     ratios = []
-    for seed in range(7):
+    for seed in range(20):
         truth = Mixture.random(3 + seed % 4, d, 3.5, seed)
         X = truth.sample(5000, seed)[0]
         best = metrics.parameter_distance(truth, GaussianMixture(**start_at(truth, "spherical")).fit(X))

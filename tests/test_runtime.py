@@ -82,10 +82,11 @@ def test_ctrl_c_stops_a_fit_that_would_not_end(request):
 
 @pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, np.float32, pd.DataFrame])
 def test_the_input_is_never_copied_whole(layout):
-    fit()
     big = layout(Mixture.random(16, 8, 9, 0).sample(1_500_000, 0)[0])
+    model = GaussianMixture(16, covariance_type="diag", random_state=0, n_jobs=2)
+    model.fit(big).score(big)  # Compiling takes memory too.
     tracemalloc.start()
-    GaussianMixture(16, covariance_type="diag", random_state=0, n_jobs=2).fit(big).score(big)
+    model.fit(big).score(big)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1_500_000 * 8 * 8 / 4
