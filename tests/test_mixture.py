@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from oracle import TYPES, matrices
 from scipy.stats import norm
 
-from gaussmix import Mixture, MomentMixture, Sketch, metrics
+from gaussmix import GaussianMixture, Mixture, MomentMixture, Sketch, metrics
 
 DATA = Path(__file__).parent / "data"
 TWO = Mixture([0.7, 0.3], [0, 6], [1, 1])
@@ -46,6 +46,17 @@ def test_samples_are_independent_and_have_the_right_moments(kind):
     np.testing.assert_allclose([np.cov(X[labels == c].T) for c in range(3)], matrices(mixture), atol=0.04)
     np.testing.assert_allclose(np.bincount(labels[:2000]) / 2000, mixture.weights, atol=0.05)
     assert np.array_equal(mixture.sample(5, 1)[0], mixture.sample(5, 1)[0]) and mixture.sample(0)[0].shape == (0, 3)
+
+
+@kinds
+@pytest.mark.parametrize("d", [1, 2])
+def test_a_long_sample_never_repeats_itself_and_ignores_the_number_of_threads(kind, d):
+    X = Mixture.random(3, d, 4, 0, covariance_type=kind).sample(600, 0)[0]
+    model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(X)
+    (rows, labels), other = (model.set_params(n_jobs=n_jobs).sample(300_000) for n_jobs in (1, 3))
+    assert np.array_equal(rows, other[0]) and np.array_equal(labels, other[1])
+    assert len(np.unique(rows)) == rows.size and abs(np.corrcoef(labels[1:], labels[:-1])[0, 1]) < 0.01
+    np.testing.assert_allclose([rows[labels == c].var(axis=0) for c in range(3)], model.mixture_.variances, rtol=0.03)
 
 
 @kinds

@@ -129,7 +129,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         mixture = self.mixture_
         if not isinstance(n_samples, Integral) or n_samples < 1:
             raise ValueError(f"Invalid value for 'n_samples': {n_samples!r}. Ask for at least one row.")
-        return mixture.sample(n_samples, self.random_state if random_state is None else random_state)
+        return mixture._sample(n_samples, self.random_state if random_state is None else random_state, self.n_jobs)
 
     def bootstrap(
         self, X: Any, n_replicates: int = 999, sample_weight: Any = None, random_state: Any = None

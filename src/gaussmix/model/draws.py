@@ -3,30 +3,43 @@
 import numpy as np
 
 from gaussmix.rows.block import Array
+from gaussmix.rows.threads import for_each, thread_count
 
 
-def draw_rows(weights: Array, means: Array, roots: Array, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def draw_rows(
+    weights: Array, means: Array, roots: Array, n: int, rng: np.random.Generator, n_jobs: int | None
+) -> tuple[Array, Array]:
     """`roots` are standard deviations (k, d), or upper Cholesky factors (k, d, d)."""
     k, d = means.shape
-    small = np.min_scalar_type(k)  # Small labels shuffle within the cache, and sort by radix.
-    labels = np.repeat(np.arange(k, dtype=small), rng.multinomial(n, weights / weights.sum()))
-    rng.shuffle(labels)
-    X, length = np.empty((n, d)), max(256 * k, 2**17 // d)
-    for start in range(0, n, length):
-        chosen, part = labels[start : start + length], X[start : start + length]
-        rng.standard_normal(out=part)
-        if roots.ndim == 3:  # One product for each component, and then back into the labels' order.
-            order, grouped = np.argsort(chosen, kind="stable"), np.empty_like(part)
-            ends = np.cumsum(np.bincount(chosen, minlength=k)).tolist()
-            for root, low, high in zip(roots, [0, *ends], ends, strict=False):
-                np.matmul(part[low:high], root, out=grouped[low:high])
-            place = np.empty_like(order)
-            place[order] = np.arange(len(order))
-            np.take(grouped, place, axis=0, out=part, mode="clip")
-        else:
-            part *= roots.take(chosen, axis=0)
-        part += means.take(chosen, axis=0)
-    return X, labels.astype(np.intp)
+    X, labels, length = np.empty((n, d)), np.empty(n, np.intp), max(256 * k, 2**16 // d)
+
+    def fill(start: int, source: np.random.Generator) -> None:
+        _fill(X[start : start + length], labels[start : start + length], weights, means, roots, source)
+
+    if n <= length:
+        fill(0, rng)
+    else:  # A generator for each part, so that the rows do not depend on the number of threads.
+        seeds = np.random.SeedSequence(rng.integers(2**63, size=2)).spawn(-(-n // length))
+        parts = ((number * length, np.random.Generator(np.random.SFC64(seed))) for number, seed in enumerate(seeds))
+        for_each(lambda part: fill(*part), parts, lambda _: None, thread_count(n_jobs))
+    return X, labels
+
+
+def _fill(X: Array, labels: Array, weights: Array, means: Array, roots: Array, rng: np.random.Generator) -> None:
+    k, d = means.shape
+    counts = rng.multinomial(len(X), weights / weights.sum())
+    labels[:] = np.repeat(np.arange(k), counts)
+    rng.standard_normal(out=X)
+    if roots.ndim == 3 and d > 1:  # One product for each component, before the rows are shuffled.
+        order, grouped, ends = rng.permutation(len(X)), np.empty_like(X), np.cumsum(counts).tolist()
+        for root, low, high in zip(roots, [0, *ends], ends, strict=False):
+            np.matmul(X[low:high], root, out=grouped[low:high])
+        np.take(grouped, order, axis=0, out=X, mode="clip")
+        labels[:] = labels.take(order)
+    else:
+        rng.shuffle(labels)
+        X *= roots.reshape(k, d).take(labels, axis=0)
+    X += means.take(labels, axis=0)
 
 
 def draw_parameters(

@@ -152,9 +152,12 @@ class Mixture:
 
     def sample(self, n: int, random_state: Any = None) -> tuple[Array, Array]:
         """n independent rows, as (n, d), and the component that each came from."""
+        return self._sample(n, random_state, None)
+
+    def _sample(self, n: int, random_state: Any, n_jobs: int | None) -> tuple[Array, Array]:
         if not isinstance(n, Integral) or n < 0:
             raise ValueError(f"The number of rows to sample must be an integer of at least 0; got {n!r}.")
-        return draw_rows(self._weights, self._means, self._roots, n, make_rng(random_state))
+        return draw_rows(self._weights, self._means, self._roots, int(n), make_rng(random_state), n_jobs)
 
     def mean(self) -> Any:
         """The mean, as (d,)."""
