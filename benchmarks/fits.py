@@ -70,7 +70,7 @@ def overlapping():
 def using():
     """how many times faster than scikit-learn each method is"""
     row("n, d, k", "type", "predict", "predict_proba", "score_samples", "Mixture.logpdf", "sample")
-    for n, d, k in (1, 4, 3), (1_000_000, 2, 4), (200_000, 16, 16), (30_000, 100, 8):
+    for n, d, k in (1, 4, 3), (1_000_000, 1, 3), (1_000_000, 2, 4), (200_000, 16, 16), (30_000, 100, 8):
         for kind in "diag", "full":
             mixture = Mixture.random(k, d, 4, 0, covariance_type=kind)
             theirs, X = mixture.to_sklearn(), mixture.sample(n, 0)[0]
@@ -84,7 +84,7 @@ def using():
 
 
 def command_line():
-    """seconds for whole commands"""
+    """seconds for whole commands: the median of seven turns"""
 
     def run(arguments, environment=None):
         subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
@@ -96,8 +96,9 @@ def command_line():
         "gaussmix fit -k 2 --covariance full": [*fit, "-k2", "--covariance=full"],
         "gaussmix fit": fit,
     }
-    for name, arguments in commands.items():
-        row(name, best_time(run, arguments, seconds=4))
+    turns = [[timed(run, arguments)[0] for arguments in commands.values()] for _ in range(7)]
+    for (name, arguments), seconds in zip(commands.items(), np.median(turns, axis=0), strict=True):
+        row(name, seconds)
         if "fit" in name:
             with tempfile.TemporaryDirectory() as empty:
                 row(f"{name}, first run", timed(run, arguments, {**os.environ, "NUMBA_CACHE_DIR": empty})[0])

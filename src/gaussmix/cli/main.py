@@ -1,5 +1,6 @@
 """The commands and their options. The work is imported only once a command runs, so that --help is instant."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -164,4 +165,6 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Collecting numba's objects on the way out would take a quarter of a small fit's time.
+    sys.exit(status)
