@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import sklearn.mixture
-from sklearn.datasets import load_iris, load_wine, make_blobs
+from sklearn.datasets import load_iris, load_sample_image, load_wine, make_blobs, make_swiss_roll
 
 from benchmarks.tools import best_time, label, row, start_at, timed
 from gaussmix import GaussianMixture, Mixture
@@ -61,10 +61,14 @@ def large():
 
 
 def overlapping():
-    """default fits where scikit-learn stops far short, and the search is at its longest"""
-    _compare_fits(
-        [_drawn(100_000, 3, 4, "full", 0.5), _drawn(100_000, 9, 6, "full", 1.5), _blobs(100_000, 2, 20, "full")], 1
-    )
+    """default fits where groups overlap or are not Gaussian, and the search is at its longest"""
+    drawn = (100_000, 3, 4, "full", 0.5), (100_000, 9, 6, "full", 1.5), (200_000, 5, 12, "diag", 2)
+    blobs = (100_000, 2, 12, "diag"), (100_000, 2, 20, "full")
+    pixels = load_sample_image("china.jpg").reshape(-1, 3)
+    pixels = pixels + np.random.default_rng(0).random(pixels.shape)
+    roll = make_swiss_roll(100_000, noise=0.5, random_state=11)[0]
+    others = ("a photograph's colours", pixels, 8, "full"), ("make_swiss_roll", roll, 10, "full")
+    _compare_fits(chain(starmap(_drawn, drawn), starmap(_blobs, blobs), others), 1)
 
 
 def using():

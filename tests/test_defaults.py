@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import TYPES, agreement, groups, never_falls, start_at
+from sklearn.datasets import make_blobs, make_swiss_roll
 
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture, metrics
 from gaussmix.em.moves import Moves
@@ -260,3 +261,16 @@ def test_two_groups_are_not_joined_on_a_guess_for_a_core_and_a_halo(shift, paid,
     gains = np.array([-1, -1, paid * moves.merges[1][0]])
     starts = moves.swapped(halves, gains, 1, 0.0)
     assert any((start[:, 1] > 25).sum() == 2 for start in starts) == tried
+
+
+def test_data_that_is_not_gaussian_gets_a_wider_search():
+    X = make_swiss_roll(150_000, noise=0.5, random_state=0)[0]
+    best = fit(X, 5, n_init=20).log_likelihood_
+    assert np.mean([best - fit(X, 5, seed).log_likelihood_ for seed in range(8)]) < 0.02 * len(X)
+
+
+@pytest.mark.parametrize(("d", "k", "kind"), [(2, 10, "diag"), (2, 14, "spherical"), (3, 20, "spherical")])
+def test_overlapping_groups_are_settled_on_a_larger_sample(d, k, kind):
+    X, _, centres = make_blobs(100_000, d, centers=k, random_state=k, return_centers=True)
+    best = fit(X, k, kind=kind, means_init=centres).log_likelihood_
+    assert fit(X, k, kind=kind).log_likelihood_ > best - 1

@@ -25,6 +25,7 @@ _LEADERS = 8
 _MOST_STRAYS = 256
 _MOST_RETRIES = 5
 _DEAREST_SEARCH_PASS = 2e7
+_SPARE_PASSES = 60  # over all the rows: the work that a search of rugged data may add
 _ROWS_PER_PARAMETER = 1000  # Optima that so many rows cannot tell apart are the same for any purpose.
 
 
@@ -102,6 +103,7 @@ class Strategy:
     def _set_budget(self) -> None:
         # With a larger sample to come, more patience would only fit this one's noise.
         self.search.budget = 0 if self._larger_size() or not self.options.thorough else BUDGET
+        self.search.spare_rows = _SPARE_PASSES * self.rows.n_rows * self.options.thorough
 
     def _larger_size(self) -> int:
         """The next sample size for a single model's search, or 0 if there is no larger one worth having."""
@@ -228,6 +230,7 @@ class Strategy:
         if len(strays.values) < 6:
             return False
         search = self._search(self.search.pilot.extended(strays.values))
+        search.budget = 0 if self.search.is_settling else BUDGET  # Near misses have been settled once.
         search.add(models, seeds=[winner])
         found = [search.cells[model].fits[0] for model in models]
         self._polish(found, self.options.max_iter, [self._to_beat(winner, model) for model in models])

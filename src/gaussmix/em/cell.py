@@ -24,6 +24,7 @@ class Cell:
     fresh: list[float] = field(default_factory=list)  # those from fresh partitions
     near_misses: int = 0  # how many sound ones ended near the best, but not at it
     news: bool = False  # whether its neighbours have yet to see its best fit
+    is_rugged: bool = False  # whether fresh starts disagree, and the best fit's components are not Gaussian
     stiffened: bool = False
     closed: bool = False  # whether each distinct row has its own component
 
@@ -33,6 +34,9 @@ class Cell:
 
     def is_unanimous(self, distinct: float) -> bool:
         return len(self.fresh) > 1 and all(abs(end - self.fits[0].merit) < distinct for end in self.fresh)
+
+    def count_fresh_ends(self, nat: float) -> int:
+        return len({round(end / nat) for end in self.fresh})
 
     def count_rivals(self, distinct: float) -> int:
         """Other optima that are nearly as good. The more there are, the likelier a better one is."""

@@ -144,6 +144,16 @@ class Moves:
     def first_splits(self) -> tuple[Array, Array]:
         return self.splits(0)
 
+    @property
+    def _luck(self) -> float:
+        """What one more component gains per row by chance: about a nat for each of its parameters."""
+        return (self.fit.family.n_parameters(2) - self.fit.family.n_parameters(1)) / self.n
+
+    @property
+    def is_strained(self) -> bool:
+        """Whether a cut promises more than twice what it would in a Gaussian, beyond chance."""
+        return bool((self.first_splits[1] > 0.04 * self.moments[:, 0] + self._luck + 10 / self.n).any())
+
     def grown(self, count: int) -> list[Array]:
         halves, gains = self.first_splits
         return [self.rebuilt(halves, [c], []) for c in np.argsort(-gains)[:count].tolist()]
@@ -181,8 +191,7 @@ class Moves:
     def shrunk_to(self, k: int) -> list[Array]:
         """The moments after the cheapest merges, unless too few pairs are alike."""
         cheapest = itertools.islice(self._disjoint_merges(), self.k - k)
-        # A component gains about a nat for each parameter by chance, which is more than the usual slack allows.
-        luck = max(self.fit.family.n_parameters(2) - self.fit.family.n_parameters(1) - 10, 0) / self.n
+        luck = max(self._luck - 10 / self.n, 0)  # what the usual slack does not allow for
         pairs = [pair for pair, cost in cheapest if not self._is_hopeless(luck, cost, self.moments[pair, 0].sum())]
         return [self.rebuilt(self.moments, [], pairs)] if len(pairs) == self.k - k else []
 
@@ -205,8 +214,11 @@ class Moves:
         start[c], start[other] = trio[1 - nearer], merged(trio, np.array([[nearer, 2]]), self.floor)[0]
         return start
 
-    def swapped(self, halves: Array, gains: Array, count: int, daring: float) -> list[Array]:
-        """Starts with the same number of components. `daring` says how far down the rankings to draw from."""
+    def swapped(self, halves: Array, gains: Array, count: int, daring: float, gamble: bool = False) -> list[Array]:
+        """Starts with the same number of components.
+
+        `daring` says how far down the rankings to draw from. With `gamble`, no merge is too dear to try.
+        """
         ranked = np.argsort(-gains).tolist()
         # First, every cut that pays for a merge, all at once.
         cut: list[int] = []
@@ -230,7 +242,7 @@ class Moves:
             # A core and its halo are one group, which is no reason to gamble on joining two.
             gain = 0.0 if gains[c] < costs[order] and self._is_concentric(halves[c]) else gains[c]
             if c in pair:
-                starts.append(self._handed_over(halves, c, sum(pair) - c, gains[c]))
-            elif not self._is_hopeless(gain, costs[order], self.moments[pair, 0].sum()):
+                starts.append(self._handed_over(halves, c, sum(pair) - c, np.inf if gamble else gains[c]))
+            elif gamble or not self._is_hopeless(gain, costs[order], self.moments[pair, 0].sum()):
                 starts.append(self.rebuilt(halves, [c], [pair]))
         return [start for start in starts if start is not None]

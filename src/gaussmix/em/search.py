@@ -35,6 +35,7 @@ _STIFF_STEPS = 40
 _FEW = 16  # components, up to which a fresh partition has a fair chance
 _FEW_PARAMETERS = 100
 _MOST_ROUNDS = 100
+_AMPLE = 30  # rows for each parameter, from which the estimated gains of splits and merges can be trusted
 BUDGET = 1.5e9  # nanoseconds by the cost model, never by the clock, after which near misses buy nothing
 
 
@@ -52,6 +53,7 @@ class _Effort:
 
 
 _ALONE = _Effort(4, 24, 3)
+_SETTLING = _Effort(2, 2, 5)  # on an ample sample, after a search on a smaller one
 # In a table the neighbours do part of the work, and only models that might be chosen need the rest.
 _CONTENDER, _IN_A_ROW, _IN_A_GRID = _Effort(2, 4, 2), _Effort(1, 2, 2), _Effort(0, 0, 0)
 
@@ -79,7 +81,8 @@ class Search:
         self.steps = min(max_steps, _STEPS)
         self.cells: dict[Model, Cell] = {}
         self.work = 0.0
-        self.budget, self.is_stiff = BUDGET, False
+        self.budget, self.is_stiff, self.is_settling = BUDGET, False, False
+        self.spare_rows = 0.0  # Rugged data buys patience until the work amounts to a pass over this many rows.
         self._use(pilot, rules)
 
     def _use(self, pilot: Pilot, rules: Rules) -> None:
@@ -102,10 +105,11 @@ class Search:
         """Carry each model's fits over to another sample."""
         self._use(pilot, rules)
         old = self.cells
+        self.is_settling = len(old) == 1 and all(pilot.n >= _AMPLE * family.n_parameters(k) for family, k in old)
         self.cells = {model: Cell(sampling_noise(model) * self.nat, stiffened=old[model].stiffened) for model in old}
         kept = KEPT if len(old) == 1 else 1
         trials = [self._trial(model, fit.moments) for model, cell in old.items() for fit in cell.fits[:kept]]
-        self._race(trials + self._partitioned(list(old) if len(old) == 1 else [], 1))
+        self._race(trials + self._partitioned(list(old) if len(old) == 1 and not self.is_settling else [], 1))
         for cell in self.cells.values() if len(old) > 1 else ():
             cell.failures, cell.news = _MOST_ROUNDS, False
 
@@ -202,12 +206,15 @@ class Search:
 
     def _efforts(self) -> dict[Model, _Effort]:
         if len(self.cells) == 1:
-            return dict.fromkeys(self.cells, _ALONE)
+            return dict.fromkeys(self.cells, _SETTLING if self.is_settling else _ALONE)
         table = self._table()
         values = {model: table.value(fit) for model, fit in table.fits.items()}
         sound = [value for model, value in values.items() if not table.fits[model].flaws]
         best, rest = min(sound or values.values()), _IN_A_GRID if self.is_grid else _IN_A_ROW
         return {model: _CONTENDER if value < best + sampling_noise(model) else rest for model, value in values.items()}
+
+    def _may_gamble(self, cell: Cell) -> bool:
+        return cell.is_rugged and self.work < self.spare_rows * pass_cost(*cell.fits[0].params.shape)
 
     def _has_patience(self, model: Model, effort: _Effort) -> bool:
         cell, earned = self.cells[model], 0
@@ -217,7 +224,9 @@ class Search:
                 earned = 3 * cell.count_rivals(_DISTINCT * self.nat)
                 # A small model has few optima, and its climbs that were cut short were mostly bound for known ones.
                 if model[1] > _FEW // 2 or model[0].n_parameters(model[1]) > _FEW_PARAMETERS:
-                    earned += cell.near_misses + len({round(end / self.nat) for end in cell.fresh})
+                    earned += cell.near_misses + cell.count_fresh_ends(self.nat)
+        if self._may_gamble(cell):
+            earned = max(earned, cell.count_fresh_ends(self.nat))
         return model[1] > 1 and cell.failures < min(effort.patience + earned, effort.most_patience)
 
     def _stiff_start(self, model: Model) -> Array:
@@ -232,9 +241,12 @@ class Search:
     def _own_moves(self, model: Model, moves: Moves, effort: _Effort) -> list[Trial]:
         cell, k = self.cells[model], model[1]
         halves, gains = moves.splits(cell.failures) if cell.failures else moves.first_splits
-        starts = moves.swapped(halves, gains, effort.swaps, 0.7 + 0.4 * cell.failures)
-        in_doubt, trials = bool(starts or cell.near_misses), []
-        if not in_doubt and moves.is_cheap and cell.is_unanimous(_DISTINCT * self.nat):
+        is_unanimous = cell.is_unanimous(_DISTINCT * self.nat)
+        # Data that is not k Gaussians has optima far apart, which no promising move leads to.
+        cell.is_rugged = effort is _ALONE and self.spare_rows > 0 and not is_unanimous and moves.is_strained
+        starts = moves.swapped(halves, gains, effort.swaps, 0.7 + 0.4 * cell.failures, self._may_gamble(cell))
+        in_doubt, trials = bool(starts or cell.near_misses or cell.is_rugged), []
+        if not in_doubt and moves.is_cheap and is_unanimous:
             cell.failures = _MOST_ROUNDS  # Plainly separate groups, where more rounds would be most of the cost.
             return []
         # In many columns a free covariance fits its first rows so closely that EM never moves them.
@@ -246,7 +258,7 @@ class Search:
             starts += moves.relabelled(1 / (1 + cell.failures))
         if cell.failures and not (best := cell.fits[0]).converged and not best.flaws and in_doubt:
             trials.append(Trial(model, Start(model[0], best.params, self.steps, best.merit, exact=True)))
-        if cell.failures % 2:
+        if cell.failures % 2 and effort is not _SETTLING:
             if in_doubt and effort is _ALONE:
                 starts.append(moves.swollen(halves, gains))
             if k <= (_FEW if self.budget >= BUDGET else _FEW // 2) and (
