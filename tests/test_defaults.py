@@ -274,3 +274,10 @@ def test_overlapping_groups_are_settled_on_a_larger_sample(d, k, kind):
     X, _, centres = make_blobs(100_000, d, centers=k, random_state=k, return_centers=True)
     best = fit(X, k, kind=kind, means_init=centres).log_likelihood_
     assert fit(X, k, kind=kind).log_likelihood_ > best - 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_group_of_a_large_lattice_is_misplaced(seed):
+    rng, centres = np.random.default_rng(49), 4.0 * np.array(list(np.ndindex(7, 7)))
+    X = centres[rng.integers(49, size=100_000)] + rng.standard_normal((100_000, 2))
+    assert metrics.centroid_index(centres, fit(X, 49, seed, "diag")) == 0

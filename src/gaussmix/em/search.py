@@ -36,6 +36,7 @@ _FEW = 16  # components, up to which a fresh partition has a fair chance
 _FEW_PARAMETERS = 100
 _MOST_ROUNDS = 100
 _AMPLE = 30  # rows for each parameter, from which the estimated gains of splits and merges can be trusted
+_MOST_SETTLED = 20  # components; among more, a misplaced one can be several moves from home
 BUDGET = 1.5e9  # nanoseconds by the cost model, never by the clock, after which near misses buy nothing
 
 
@@ -105,7 +106,9 @@ class Search:
         """Carry each model's fits over to another sample."""
         self._use(pilot, rules)
         old = self.cells
-        self.is_settling = len(old) == 1 and all(pilot.n >= _AMPLE * family.n_parameters(k) for family, k in old)
+        self.is_settling = len(old) == 1 and all(
+            k <= _MOST_SETTLED and pilot.n >= _AMPLE * family.n_parameters(k) for family, k in old
+        )
         self.cells = {model: Cell(sampling_noise(model) * self.nat, stiffened=old[model].stiffened) for model in old}
         kept = KEPT if len(old) == 1 else 1
         trials = [self._trial(model, fit.moments) for model, cell in old.items() for fit in cell.fits[:kept]]
