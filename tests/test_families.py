@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from sklearn.datasets import load_wine
 
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture
-from gaussmix.em.batch import m_step
+from gaussmix.em.mstep.choice import maximised
 from gaussmix.em.records import Rules
 from gaussmix.kernels.packed import pack, unpack, with_layout
 from gaussmix.model.families import CODES, Family
@@ -62,7 +62,7 @@ def test_the_m_step_is_optimal(code, seed):
         return (axes * np.exp(volume + shape - shape.mean(axis=1, keepdims=True))[:, None]) @ axes.mT
 
     moments = with_layout(pack(weights, np.zeros((k, d)), scatters), d, family.full)
-    params = m_step(family, moments, Rules(np.zeros(d + 1)))
+    params = maximised(family, moments, Rules(np.zeros(d + 1)))
     ours = loss(unpack(with_layout(params, d, True), d)[2])
     generic = min(minimize(lambda theta: loss(built(theta)), 0.3 * rng.normal(size=k * 7)).fun for _ in range(2))
     assert ours == pytest.approx(generic, abs=1e-6)

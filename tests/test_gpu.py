@@ -43,7 +43,8 @@ def problem(kind, n, d, k, dtype, offset=0.0):
 def one_pass(source, mixtures, kind):
     d = source.n_columns
     batch = Batch([Start(Family(kind, d), mixture._density.params, 0) for mixture in mixtures], Rules(np.zeros(d + 1)))
-    return batch.read(source, batch.spans)
+    params, factors = (np.concatenate([getattr(m._density, name) for m in mixtures]) for name in ("params", "factors"))
+    return batch.read(source, batch.spans, params, factors)
 
 
 @pytest.mark.parametrize(

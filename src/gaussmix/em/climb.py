@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gaussmix.em.batch import Batch
+from gaussmix.em.mstep.choice import make_m_step
+from gaussmix.em.mstep.likelihood import TO_THE_END
 from gaussmix.em.records import Fit, Rules, Start
 from gaussmix.kernels import advance as step
 from gaussmix.model.density import pass_cost
@@ -26,9 +28,12 @@ class _Climb:
     def __init__(self, rows: Rows, starts: Sequence[Start], rules: Rules) -> None:
         self.rows, self.starts, self.rules, self.mass = rows, starts, rules, rows.survey.mass
         self.batch = batch = Batch(starts, rules)
+        # Textbook steps turn shared axes to the end. Otherwise a few cycles do, since the next step goes on.
+        turning = (0.01 * rules.tolerance / (1 if rules.per_row else self.mass), 3) if rules.accelerate else TO_THE_END
+        self.m_step = m_step = make_m_step(starts, rules, turning)
         self.going = batch.spans.copy()
-        depth = min(_MOST_SECANTS, max(1, _STATE_VALUES // batch.params.size)) if rules.accelerate else 1
-        self.state = np.zeros((step.N_PLANES + 2 * depth, *batch.params.shape))
+        depth = min(_MOST_SECANTS, max(1, _STATE_VALUES // m_step.params.size)) if rules.accelerate else 1
+        self.state = np.zeros((step.N_PLANES + 2 * depth, *m_step.params.shape))
         self.controls = np.zeros((len(starts), step.N_CONTROLS))
         given = [(start.previous, start.max_steps, start.target, 1.0) for start in starts]
         self.controls[:, [step.LIKELIHOOD, step.MAX_STEPS, step.TARGET, step.TRUST]] = given
@@ -36,16 +41,15 @@ class _Climb:
         self.monotone = rules.ridge == 0 and not rules.per_row
         # A first step is often too long for float32, so it may be refused more than once.
         self.float32_tries = 3 if suits_float32(rows, batch.cost) and 1e-6 < self.mass / rows.n_rows < 1e6 else 0
-        # Textbook steps turn shared axes to the end. Otherwise a few cycles do, since the next step goes on.
-        self.turning = (0.01 * rules.tolerance / (1 if rules.per_row else self.mass), 3) if rules.accelerate else ()
-
-        self.state[step.POINT] = batch.params
-        batch.maximise(self.state[step.POINT], self.going[[not start.exact for start in starts]], *self.turning)
+        self.state[step.POINT] = m_step.params
+        m_step.maximise(self.state[step.POINT], self.going[[not start.exact for start in starts]])
 
     def _read(self) -> tuple[Array, Array, float]:
         """One pass: the sums, the likelihoods, and how far rounding may have moved those since the last."""
         batch, was_float32 = self.batch, self.batch.was_float32
-        sums, likelihoods = batch.read(self.rows, self.going, self.float32_tries > 0)
+        factors = self.m_step.factors(self.going)
+        sums, likelihoods = batch.read(self.rows, self.going, self.m_step.params, factors, self.float32_tries > 0)
+        likelihoods[:, 0] += self.m_step.penalty(self.going)
         self.float32_tries -= not batch.was_float32
         if self.rules.held is not None:
             self.rules.held.pin_means(sums)
@@ -59,22 +63,22 @@ class _Climb:
         return sums, likelihoods, noise
 
     def run(self) -> list[Fit]:
-        batch, rules, state, controls = self.batch, self.rules, self.state, self.controls
+        m_step, rules, state, controls = self.m_step, self.rules, self.state, self.controls
         scratch = state.reshape(len(state), -1), rules.floor[:-1] + rules.ridge, np.empty((2, state.shape[2]))
         stopping = rules.tolerance, rules.haste, rules.per_row, rules.accelerate, self.monotone
         while True:
             sums, likelihoods, noise = self._read()
             found = sums, sums.reshape(-1), likelihoods
-            n_going = step.advance(*found, batch.params, self.going, controls, state, *scratch, noise, *stopping)
+            n_going = step.advance(*found, m_step.params, self.going, controls, state, *scratch, noise, *stopping)
             self.history.append(controls[:, step.LIKELIHOOD].copy())
             if rules.on_pass is not None:
                 rules.on_pass(len(self.history) - 1, self.history[-1].max())
             if not n_going:
                 return self._fits()
             self.going = self.going[:n_going]
-            batch.keep_frames(controls[:, step.ACCEPTED])
-            batch.maximise(state[step.POINT], self.going, *self.turning)
-            controls[:, step.UNSETTLED] = batch.unsettled
+            m_step.settle(controls[:, step.ACCEPTED])
+            m_step.maximise(state[step.POINT], self.going)
+            controls[:, step.UNSETTLED] = m_step.unsettled
 
     def _fits(self) -> list[Fit]:
         traces, best, images = np.array(self.history).T, self.state[step.BEST].copy(), self.state[step.IMAGE].copy()

@@ -7,8 +7,8 @@ import numpy as np
 
 from gaussmix.em.auto import FIRST_RANGE, Strategy, pilot_size
 from gaussmix.em.diagnosis import find_warnings
-from gaussmix.em.fixed import parse_fixed
 from gaussmix.em.given import fit_given, given_parts
+from gaussmix.em.mstep.fixed import parse_fixed
 from gaussmix.em.options import Options, component_counts
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Rules, in_order

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.em.batch import m_step
 from gaussmix.em.climb import climb
-from gaussmix.em.fixed import overlay
 from gaussmix.em.moves import Moves, from_labels, partitions
+from gaussmix.em.mstep.choice import maximised
+from gaussmix.em.mstep.fixed import overlay
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Rules, Start
@@ -142,7 +142,7 @@ def fit_given(
                 moments = options.starter(seen.filled, seen.weights, k, family.full)
             # Given covariances replace these, which for some starts are singular.
             ridge = rules.ridge if parts["covariances"] is None else 1.0
-            params = overlay(m_step(family, moments, replace(rules, held=None, ridge=ridge)), parts, d)
+            params = overlay(maximised(family, moments, replace(rules, held=None, ridge=ridge)), parts, d)
             starts.append(Start(family, params, options.max_iter, exact=True))
     fits = climb(rows, starts, rules)
     judge(fits, rows, pilot, rules)

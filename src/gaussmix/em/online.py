@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gaussmix.em.batch import m_step
 from gaussmix.em.climb import climb
 from gaussmix.em.fit import Result, fit_mixture
+from gaussmix.em.mstep.choice import maximised
 from gaussmix.em.options import Options
 from gaussmix.em.records import Start
 from gaussmix.kernels.merge import merged
@@ -93,7 +93,7 @@ class Stream:
         both[:, 0] *= np.repeat([self.mass / mass, added / mass], k)
         moments = merged(both, np.arange(2 * k).reshape(2, k).T.copy(), rules.floor[:-1])
         mean = self.mean_likelihood + (seen.log_likelihood - added * self.mean_likelihood) / mass
-        fit = replace(fit, params=m_step(fit.family, moments, rules), moments=moments, log_likelihood=mean * mass)
+        fit = replace(fit, params=maximised(fit.family, moments, rules), moments=moments, log_likelihood=mean * mass)
         stream = Stream(
             replace(self.result, fit=fit, warnings=[]),
             self.reservoir.with_rows(rows, added, rng),

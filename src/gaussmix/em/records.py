@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from gaussmix.model.families import Family
 from gaussmix.rows.block import Array, Block
 
 if TYPE_CHECKING:
-    from gaussmix.em.fixed import Held
+    from gaussmix.em.mstep.fixed import Held
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,12 @@ class Fit:
     @property
     def n_steps(self) -> int:
         return len(self.trace) - 1
+
+
+def spans_of(sizes: Sequence[int]) -> Array:
+    """For models with these numbers of components, side by side: each one's index, first component and end."""
+    ends = np.cumsum(sizes)
+    return np.stack([np.arange(len(ends)), ends - sizes, ends], axis=1)
 
 
 def in_order(fit: Fit) -> Fit:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
-from gaussmix.em.batch import m_step
+from gaussmix.em.mstep.choice import maximised
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Rules
 from gaussmix.kernels.packed import with_layout
@@ -58,7 +58,7 @@ class Solver:
         guide = self.guide and self.guide.mixture
         if guide and (counts is None or guide.n_components in counts):
             moments = with_layout(guide._density.params, self.family.d, self.family.full)
-            return [self.with_amounts(m_step(self.family, moments, Rules(np.zeros(self.family.d + 1))))]
+            return [self.with_amounts(maximised(self.family, moments, Rules(np.zeros(self.family.d + 1))))]
         pilots = self._samples()
         found = (
             counts[0]

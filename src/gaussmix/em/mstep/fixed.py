@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gaussmix.em.mstep.base import Amended, MStep
 from gaussmix.kernels.packed import width
 from gaussmix.model.families import Family
 from gaussmix.rows.block import Array
@@ -43,6 +44,16 @@ class Held:
 
     def _models(self, packed: Array) -> Array:
         return packed.reshape(-1, *self.values.shape)
+
+
+class FixedParameters(Amended):
+    def __init__(self, inner: MStep, held: Held) -> None:
+        super().__init__(inner)
+        self.held = held
+
+    def maximise(self, moments: Array, spans: Array) -> None:
+        self.inner.maximise(moments, spans)
+        self.held.restore(self.params)
 
 
 def overlay(params: Array, given: Mapping[str, Array | None], d: int) -> Array:
