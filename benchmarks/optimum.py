@@ -1,14 +1,17 @@
+import functools
+
 import numpy as np
 import sklearn.mixture
 
 from benchmarks.tools import TYPES, geometric_mean, read_set, row, start_at, timed
 from gaussmix import GaussianMixture, Mixture, metrics
 
+likeliest = functools.partial(GaussianMixture, prior=None)  # Only likelihoods are compared here.
 LABELLED = "s1", "s2", "a1", "a3", "unbalance", "d31"
 
 
 def random_mixtures():
-    """200 default fits, each against EM started at the truth"""
+    """200 fits, each against EM started at the truth"""
     short = []
     for seed in range(200):
         rng = np.random.default_rng([7, seed])
@@ -17,8 +20,8 @@ def random_mixtures():
         even = Mixture.random(k, d, separation, rng, covariance_type=kind)
         truth = Mixture(0.2 / k + 0.8 * rng.dirichlet([2] * k), even.means, even.covariances)
         X = truth.sample(max(1000, round((30 + 3 * d * (kind == "full")) / truth.weights.min())), rng)[0]
-        best = GaussianMixture(**start_at(truth, kind)).fit(X).log_likelihood_
-        if (gap := best - GaussianMixture(k, covariance_type=kind, random_state=seed).fit(X).log_likelihood_) > 1:
+        best = likeliest(**start_at(truth, kind)).fit(X).log_likelihood_
+        if (gap := best - likeliest(k, covariance_type=kind, random_state=seed).fit(X).log_likelihood_) > 1:
             short.append(seed)
             row(f"{len(X):,}, {d}, {k}", kind, f"separation {separation:.1f}", f"{gap:.1f} nats short")
     print(f"{200 - len(short)} of 200 end within one nat.")
@@ -35,7 +38,7 @@ def _public(folder, names, restarts):
             peer = sklearn.mixture.GaussianMixture(k, covariance_type=kind, n_init=restarts, tol=1e-6, random_state=0)
             theirs = timed(peer.fit, X)[0]
             times, fits = zip(
-                *(timed(GaussianMixture(k, covariance_type=kind, random_state=seed).fit, X) for seed in range(10)),
+                *(timed(likeliest(k, covariance_type=kind, random_state=seed).fit, X) for seed in range(10)),
                 strict=True,
             )
             misplaced = "-" if centres is None else sum(metrics.centroid_index(centres, fit) for fit in fits)

@@ -23,7 +23,7 @@ def r_seconds(X, call, setup=""):
 
 
 def _grid(X):
-    model = GaussianMixture(range(1, 10), covariance_type="auto", random_state=0)
+    model = GaussianMixture(range(1, 10), covariance_type="auto", prior=None, random_state=0)
     return best_time(model.fit, X, seconds=1), model
 
 

@@ -162,31 +162,34 @@ def test_a_commonly_rounded_value_is_no_point_mass(iris):
 @pytest.mark.parametrize("sizes", [(20, 20, 20), (20, 60), (15, 100)])
 def test_far_groups_with_fewer_rows_than_columns_are_found(seed, sizes):
     X, labels = groups(seed, 80 * np.eye(len(sizes), 24), sizes, 5)
-    with pytest.warns(DegenerateFitWarning, match="too few for its own covariance in 24 columns"):
-        assert agreement(labels, fit(X, len(sizes), seed).predict(X)) == 1
+    assert agreement(labels, fit(X, len(sizes), seed).predict(X)) == 1
+
+
+WILD = np.append(groups(0, [0, 8], [300, 200])[0], 9999)
+THREE_VALUES = np.random.default_rng(0).choice([10.0, 20, 30], 90)
+WIDE = np.random.default_rng(0).standard_normal((30, 50))
 
 
 @pytest.mark.parametrize(
-    ("X", "k", "message"),
+    ("X", "settings", "message", "cure"),
     [
+        (WILD, {"k": 2}, r"component 1 sits on a single row, at \(9999\).*wild value", {"X": WILD[:-1]}),
         (
-            np.append(groups(0, [0, 8], [300, 200])[0], 9999),
-            2,
-            r"component 1 sits on a single row, at \(9999\).*wild value",
+            THREE_VALUES,
+            {"k": 3, "reg_covar": 1e-6},
+            "component 0 has collapsed onto the value 10 of column 0.*reg_covar='auto'",
+            {"reg_covar": "auto"},
         ),
-        (
-            np.random.default_rng(0).choice([10.0, 20, 30], 90),
-            5,
-            "component 0 has collapsed onto the value 10 of column 0.*fewer",
-        ),
-        (np.random.default_rng(0).standard_normal((30, 50)), 1, "component 0 rests on 30 rows.*'diag'"),
+        (WIDE, {"k": 1, "prior": None}, "component 0 rests on 30 rows.*prior='auto'", {"prior": "auto"}),
+        (WIDE[:4], {"k": 2}, "rests on 2 rows.*fewer components", {"k": 1}),
     ],
 )
-def test_one_warning_names_the_component_the_cause_and_the_cure(X, k, message):
+def test_one_warning_names_the_component_the_cause_and_a_cure_that_works(X, settings, message, cure):
     with pytest.warns(DegenerateFitWarning, match=message) as caught:
-        model = fit(X, k)
-    assert len(caught) == 1 and model.selection_["degenerate"][0]
+        model = fit(X, **settings)
+    assert len(caught) == 1
     assert X.min() - 1e-6 <= model.means_.min() and model.means_.max() <= X.max() + 1e-6
+    assert not fit(**{"X": X, **settings, **cure}).mixture_.fit_info["warnings"]
 
 
 def test_binned_counts_converge_along_a_flat_ridge():

@@ -105,7 +105,7 @@ def test_textbook_steps_match_plain_em():
         weights, means = shares.mean(axis=0), x @ shares / shares.sum(axis=0)
         deviations = np.sqrt(((x[:, None] - means) ** 2 * shares).sum(axis=0) / shares.sum(axis=0))
     with pytest.warns(ConvergenceWarning):
-        fit = GaussianMixture(**start, solver="em", tol=0, max_iter=50).fit(x)
+        fit = GaussianMixture(**start, solver="em", tol=0, max_iter=50, prior=None).fit(x)
     np.testing.assert_allclose(fit.lower_bounds_, trace, atol=1e-11)
     np.testing.assert_allclose(
         [fit.weights_, fit.means_[:, 0], fit.covariances_], [weights, means, deviations**2], atol=1e-9

@@ -77,7 +77,7 @@ def test_the_grid_is_at_least_as_good_as_mclust(name, faithful):
     likelihoods, counts = (np.array([float(row[key]) for row in cells]) for key in ("loglik", "n_params"))
     matched = []
     for seed in range(5):
-        fit = GaussianMixture(range(1, 10), covariance_type="auto", random_state=seed).fit(X)
+        fit = GaussianMixture(range(1, 10), covariance_type="auto", prior=None, random_state=seed).fit(X)
         table = fit.selection_
         assert {len(column) for column in table.values()} == {126}
         ours = {key: i for i, key in enumerate(zip(table["covariance_type"], table["n_components"], strict=True))}
@@ -90,6 +90,7 @@ def test_the_grid_is_at_least_as_good_as_mclust(name, faithful):
 
 
 @pytest.mark.parametrize("criterion", ["bic", "aic", "icl"])
+@pytest.mark.filterwarnings("ignore::gaussmix.RangeEdgeWarning")  # AIC takes all the components that it is offered.
 def test_the_criterion_chooses_and_matches_its_method(criterion, faithful):
     fit = GaussianMixture(range(1, 8), covariance_type=["tied", "VVI"], criterion=criterion, random_state=0).fit(
         faithful
@@ -130,7 +131,7 @@ def test_one_column_has_two_families():
 def test_a_degenerate_model_is_never_chosen_but_is_pointed_out():
     X = np.append(groups(0, [0, 8], [300, 200])[0], 9999)
     with pytest.warns(DegenerateFitWarning, match="passed over.*9999"):
-        fit = GaussianMixture(range(1, 4), random_state=0).fit(X)
+        fit = GaussianMixture(range(1, 4), prior=None, random_state=0).fit(X)
     assert not fit.selection_["degenerate"][fit.n_components_ - 1]
 
 

@@ -9,6 +9,7 @@ from oracle import TYPES, start_at
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture
 from gaussmix.em import passes
 from gaussmix.model import density
+from gaussmix.model.precision import float32_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -56,7 +57,7 @@ def test_a_float32_fit_converges_to_the_float64_optimum(kind, taken):
     assert any(name == "float32" for name, _ in taken)
     assert single.converged_
     assert single.mixture_.logpdf(X).sum() == pytest.approx(double.log_likelihood_, abs=0.05)
-    assert np.diff(single.lower_bounds_).min() >= 0
+    assert np.diff(single.lower_bounds_).min() >= -float32_noise(np.array(single.lower_bounds_), 1, 9)
 
 
 @pytest.mark.parametrize("spoil", ["offset", "collinear", "tiny", "wild"])

@@ -50,6 +50,7 @@ class Request:
     covariance: str
     method: str
     criterion: str
+    prior: str
     seed: int
     replicates: int | None
 
@@ -108,7 +109,11 @@ def _opened(files: Files, source: Source) -> Iterator[Rows]:
 
 def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> _Outcome:
     options = Options(
-        _counts(request.k), _family_names(request.covariance), request.criterion, progress=progress.on_pass
+        _counts(request.k),
+        _family_names(request.covariance),
+        request.criterion,
+        prior=None if request.prior == "none" else "auto",
+        progress=progress.on_pass,
     )
     result, bootstrap = fit_mixture(rows, options, rng), None
     if request.replicates:
@@ -164,6 +169,7 @@ def _draw(outcome: _Outcome, rows: Rows, outputs: Outputs, title: str, notes: li
 def run(source: Source, request: Request, outputs: Outputs) -> None:
     check_choice("--method", request.method, ("em", "moments"))
     check_choice("--criterion", request.criterion, CRITERIA if request.method == "em" else ("bic",))
+    check_choice("--prior", request.prior, ("auto", "none"))
     _counts(request.k)
     if is_standard_output(outputs.model):
         outputs = replace(outputs, model=None, as_json=True)

@@ -9,6 +9,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+# At Python's default, walking the objects that numba and Matplotlib make on import is a tenth of a small fit's time.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
 app = typer.Typer(
     help="Fit Gaussian mixtures to tables, and use them.",
     add_completion=False,
@@ -66,6 +69,9 @@ def fit(
     ] = "auto",
     method: Annotated[str, Option(help="em, or moments, which reads the data once and ignores outliers.")] = "em",
     criterion: Annotated[str, Option(help="bic, aic or icl, for EM.")] = "bic",
+    prior: Annotated[
+        str, Option(help="auto, which steadies covariances that have few rows, or none for maximum likelihood.")
+    ] = "auto",
     columns: Annotated[
         str, Option(help="The columns to fit, as a,b. [default: the numeric ones]", show_default=False)
     ] = "",
@@ -95,7 +101,7 @@ def fit(
 
     reading = text_options(delimiter, decimal, header, skip, missing, encoding)
     source = fitting.Source(data, reading, columns, exclude, weights, scheduler, device, jobs)
-    request = fitting.Request(k, covariance, method, criterion, seed, bootstrap)
+    request = fitting.Request(k, covariance, method, criterion, prior.lower(), seed, bootstrap)
     fitting.run(source, request, fitting.Outputs(output, plot, report, as_json))
 
 
@@ -165,6 +171,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run(sys.argv[1:])
     gc.freeze()  # Collecting numba's objects on the way out would take a quarter of a small fit's time.
     sys.exit(status)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Rules, Start
 from gaussmix.em.search import BUDGET, Search, sampling_noise
-from gaussmix.em.selection import Model, Table
-from gaussmix.em.soundness import climb_soundly, evidence
+from gaussmix.em.selection import Model, Table, criteria
+from gaussmix.em.tuning.legs import MOST_LEGS, climb_tuned
 from gaussmix.kernels.packed import width, with_layout
 from gaussmix.model.density import Density, pass_cost
 from gaussmix.model.families import Family
@@ -23,7 +24,6 @@ FIRST_RANGE = 9
 _POLISH_ALL = 2e8  # Every model is climbed on all the rows if one pass over them all takes fewer nanoseconds.
 _LEADERS = 8
 _MOST_STRAYS = 256
-_MOST_RETRIES = 5
 _DEAREST_SEARCH_PASS = 2e7
 _SPARE_PASSES = 60  # over all the rows: the work that a search of rugged data may add
 _ROWS_PER_PARAMETER = 1000  # Optima that so many rows cannot tell apart are the same for any purpose.
@@ -87,7 +87,7 @@ class Strategy:
         )
 
     def _search_rules(self, pilot: Pilot) -> Rules:
-        return self.options.rules(self.pilot, pilot.mass, evidence(pilot.rows), "Searching")
+        return self.options.rules(self.pilot, pilot.mass, pilot.rows.survey.n_observations, "Searching")
 
     def _enlarge_pilot(self, size: int) -> None:
         pilot = Pilot.draw(self.rows, size, self.rng)
@@ -126,14 +126,24 @@ class Strategy:
             self._widen()
         self._settle_near_misses()
         self._finish()
-        self._replace_collapsed()
         if not self.search.pilot.complete and self.options.max_iter:
             for _ in range(3):
                 if not self._recover_strays():
                     break
             while self._try_neighbours():
                 pass
+        self._settle_winner()
         return self.table
+
+    def _settle_winner(self) -> None:
+        """Models that were behind had their tuning cut short. Finish it for any that has come out on top."""
+        settled: set[Model] = set()
+        while not (winner := self.table.ranked()[0]).is_settled and winner.n_steps < self.options.max_iter:
+            if (model := (winner.family, len(winner.params))) in settled:
+                return
+            settled.add(model)
+            del self.table.fits[model]
+            self._polish([winner], self.options.max_iter)
 
     def _widen(self) -> None:
         """Try more components while the best model is near the top of the range, for the leading families."""
@@ -150,6 +160,7 @@ class Strategy:
             self.search.add((family, k) for family in leaders for k in range(1, new_top + 1))
             top = new_top
         # The families that led with few components need not be the best with many.
+        tried = set(self.search.cells)
         while (k := len(self.search.ranked()[0].params)) >= FIRST_RANGE:
             near = [
                 (family, other)
@@ -157,36 +168,45 @@ class Strategy:
                 for other in (k - 1, k, k + 1)
                 if other <= self.rows.survey.n_used
             ]
-            if all(model in self.search.cells for model in near):
+            if tried.issuperset(near):
                 break
+            tried.update(near)
             self.search.add(near)
 
-    def _polish(
-        self, found: list[Fit], steps: int, targets: list[float] | None = None, rules: Rules | None = None
-    ) -> None:
+    def _polish(self, found: list[Fit], steps: int, targets: list[float] | None = None, roughly: bool = False) -> None:
         """Take fits to the pilot on to all the rows. Where those are the same rows, the climb just goes on."""
         same = self.search.pilot.complete
         starts = [
-            Start(fit.family, fit.params, steps - fit.n_steps * same, target, exact=True)
+            fit.resumed(steps - fit.n_steps * same, target)
             for fit, target in zip(found, targets or [-np.inf] * len(found), strict=True)
         ]
-        fits = climb_soundly(self.rows, self.pilot, starts, rules or self.rules)
-        for fit, earlier, start in zip(fits, found, starts, strict=True):
-            if same:
-                fit.trace = np.append(earlier.trace[:-1], fit.trace)
-                fit.converged |= earlier.converged and start.max_steps == 0 and self.rules.per_row
-        self.table.offer(fits)
+        rules, most_legs = (self.search.rules, 1) if roughly else (self.rules, MOST_LEGS)
+        fits = climb_tuned(self.rows, self.pilot, starts, rules, most_legs)
+        for i, (earlier, start) in enumerate(zip(found, starts, strict=True) if same else ()):
+            if start.max_steps == 0:
+                fits[i] = replace(earlier, converged=earlier.converged and self.rules.per_row)
+            elif fits[i].tuning.is_plain and earlier.tuning.is_plain:  # Otherwise the objective has changed.
+                fits[i].trace = np.append(earlier.trace[:-1], fits[i].trace)
+        self._offer(fits, starts)
+
+    def _offer(self, fits: list[Fit], starts: list[Start]) -> None:
+        """A climb can give up on its target and yet have the higher evidence. Such a one is finished first."""
+        for fit, start in zip(fits, starts, strict=True):
+            old = self.table.fits.get((fit.family, len(fit.params)))
+            if fit.trace[-1] < start.target and old is not None and old.converged and fit.is_preferred_to(old):
+                (fit,) = climb_tuned(self.rows, self.pilot, [fit.resumed(start.max_steps)], self.rules)
+            self.table.offer([fit])
 
     def _finish(self) -> None:
         cells, pilot, steps = self.search.cells, self.search.pilot, self.options.max_iter
-        found = [cell.fits[0] for cell in cells.values()]
+        found = [cell.leader for cell in cells.values()]
         cost = self.rows.n_rows * sum(pass_cost(*fit.params.shape) for fit in found)
         if pilot.complete and self.search.is_grid and not self.rules.per_row:
             # The search's precision is ample for all but the leaders.
             ranked = self.search.ranked()
             self.table.offer(fit for fit in ranked[_LEADERS:] if fit.converged)
             self._polish(ranked[:_LEADERS], steps)
-            self._polish([fit for fit in ranked[_LEADERS:] if not fit.converged], steps, rules=self.search.rules)
+            self._polish([fit for fit in ranked[_LEADERS:] if not fit.converged], steps, roughly=True)
         elif pilot.complete or len(found) == 1 or cost < _POLISH_ALL:
             self._polish(found, steps)
         else:
@@ -197,23 +217,14 @@ class Strategy:
         # A runner-up may still win: if the leader collapsed on the way, or if only sampling noise parted them.
         winner, seconds = self.table.ranked()[0], []
         for model, cell in cells.items():
-            fit = self.table.fits[model]
-            if fit.flaws and not cell.fits[0].flaws:
-                seconds += cell.fits[1:]
+            fit, others = self.table.fits.get(model), [other for other in cell.fits if other is not cell.leader]
+            if fit is None or (fit.flaws and not cell.fits[0].flaws):
+                seconds += others
             elif fit is winner and not pilot.complete:
                 noise = sampling_noise(model)
-                seconds += [other for other in cell.fits[1:] if other.merit > cell.fits[0].merit - noise]
-        self._polish(seconds, steps, [self.table.fits[fit.family, len(fit.params)].merit for fit in seconds])
-
-    def _replace_collapsed(self) -> None:
-        """With components to spare, all that the search kept can be creeping toward spikes. Then start afresh."""
-        for _ in range(_MOST_RETRIES):
-            winner = self.table.ranked()[0]
-            model = winner.family, len(winner.params)
-            if not winner.flaws or self.search.cells[model].fits[0].flaws:
-                return
-            starts = [Start(model[0], moments, self.options.max_iter) for moments in self.search.fresh_starts(model)]
-            self.table.offer(climb_soundly(self.rows, self.pilot, starts, self.rules))
+                seconds += [other for other in others if other.merit > cell.fits[0].merit - noise]
+        firsts = [self.table.fits.get((fit.family, len(fit.params))) for fit in seconds]
+        self._polish(seconds, steps, [-np.inf if fit is None else fit.to_rival for fit in firsts])
 
     def _recover_strays(self) -> bool:
         """Search again with the worst-explained rows added to the pilot, which may have missed a rare group."""
@@ -232,6 +243,7 @@ class Strategy:
         search = self._search(self.search.pilot.extended(strays.values))
         search.budget = 0 if self.search.is_settling else BUDGET  # Near misses have been settled once.
         search.add(models, seeds=[winner])
+        models = list(search.cells)
         found = [search.cells[model].fits[0] for model in models]
         self._polish(found, self.options.max_iter, [self._to_beat(winner, model) for model in models])
         return self._has_improved(winner)
@@ -256,14 +268,15 @@ class Strategy:
             for model, moments in seeds
             if model not in self.table.fits or not self.table.fits[model].converged
         ]
-        self.table.offer(climb_soundly(self.rows, self.pilot, starts, self.rules))
+        self._offer(climb_tuned(self.rows, self.pilot, starts, self.rules), starts)
         return self._has_improved(winner)
 
     def _is_allowed(self, k: int) -> bool:
         return k >= 1 if self.counts is None else k in self.counts
 
     def _to_beat(self, winner: Fit, model: Model) -> float:
-        return (self.table.penalty(model) - self.table.value(winner)) / 2
+        extra = model[0].n_parameters(model[1]) - winner.family.n_parameters(len(winner.params))
+        return winner.to_rival + criteria(0.0, 0.0, extra, self.table.mass)[self.table.criterion] / 2
 
     def _has_improved(self, winner: Fit) -> bool:
         return self.table.value(self.table.ranked()[0]) < self.table.value(winner) - 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 
 from gaussmix.em.moves import Moves
@@ -17,7 +18,7 @@ class Cell:
     moves: Moves | None = None
     swollen: Fit | None = None  # a fit with extra components, to be merged back down
     failures: int = 0  # rounds since it last improved
-    # Where climbs ended, as likelihoods:
+    # Where climbs ended, as merits:
     finished: list[float] = field(default_factory=list)  # sound ones that converged
     unfinished: list[float] = field(default_factory=list)  # sound ones that were cut short
     summits: list[float] = field(default_factory=list)  # all that converged, spikes too
@@ -27,6 +28,10 @@ class Cell:
     is_rugged: bool = False  # whether fresh starts disagree, and the best fit's components are not Gaussian
     stiffened: bool = False
     closed: bool = False  # whether each distinct row has its own component
+
+    @property
+    def leader(self) -> Fit:
+        return functools.reduce(lambda best, fit: fit if fit.is_preferred_to(best) else best, self.fits)
 
     def _near_gaps(self, likelihoods: list[float], distinct: float) -> list[float]:
         gaps = (self.fits[0].merit - likelihood for likelihood in likelihoods)

@@ -35,10 +35,9 @@ class _Climb:
         depth = min(_MOST_SECANTS, max(1, _STATE_VALUES // m_step.params.size)) if rules.accelerate else 1
         self.state = np.zeros((step.N_PLANES + 2 * depth, *m_step.params.shape))
         self.controls = np.zeros((len(starts), step.N_CONTROLS))
-        given = [(start.previous, start.max_steps, start.target, 1.0) for start in starts]
-        self.controls[:, [step.LIKELIHOOD, step.MAX_STEPS, step.TARGET, step.TRUST]] = given
+        given = [(start.previous, -np.inf, start.max_steps, start.target, 1.0) for start in starts]
+        self.controls[:, [step.OBJECTIVE, step.LIKELIHOOD, step.MAX_STEPS, step.TARGET, step.TRUST]] = given
         self.history: list[Array] = []
-        self.monotone = rules.ridge == 0 and not rules.per_row
         # A first step is often too long for float32, so it may be refused more than once.
         self.float32_tries = 3 if suits_float32(rows, batch.cost) and 1e-6 < self.mass / rows.n_rows < 1e6 else 0
         self.state[step.POINT] = m_step.params
@@ -49,7 +48,6 @@ class _Climb:
         batch, was_float32 = self.batch, self.batch.was_float32
         factors = self.m_step.factors(self.going)
         sums, likelihoods = batch.read(self.rows, self.going, self.m_step.params, factors, self.float32_tries > 0)
-        likelihoods[:, 0] += self.m_step.penalty(self.going)
         self.float32_tries -= not batch.was_float32
         if self.rules.held is not None:
             self.rules.held.pin_means(sums)
@@ -65,12 +63,13 @@ class _Climb:
     def run(self) -> list[Fit]:
         m_step, rules, state, controls = self.m_step, self.rules, self.state, self.controls
         scratch = state.reshape(len(state), -1), rules.floor[:-1] + rules.ridge, np.empty((2, state.shape[2]))
-        stopping = rules.tolerance, rules.haste, rules.per_row, rules.accelerate, self.monotone
+        stopping = rules.tolerance, rules.haste, rules.per_row, rules.accelerate
         while True:
             sums, likelihoods, noise = self._read()
-            found = sums, sums.reshape(-1), likelihoods
+            objectives = np.where(m_step.singular, -np.inf, likelihoods[:, 0] + self.mass * m_step.penalty(self.going))
+            found = sums, sums.reshape(-1), likelihoods, objectives
             n_going = step.advance(*found, m_step.params, self.going, controls, state, *scratch, noise, *stopping)
-            self.history.append(controls[:, step.LIKELIHOOD].copy())
+            self.history.append(controls[:, step.OBJECTIVE].copy())
             if rules.on_pass is not None:
                 rules.on_pass(len(self.history) - 1, self.history[-1].max())
             if not n_going:
@@ -82,14 +81,16 @@ class _Climb:
 
     def _fits(self) -> list[Fit]:
         traces, best, images = np.array(self.history).T, self.state[step.BEST].copy(), self.state[step.IMAGE].copy()
-        if self.monotone and self.rows.dtype is np.float32:  # Only rounding can have put a step above a later one.
-            traces[:, 1:] = np.minimum.accumulate(traces[:, :0:-1], axis=1)[:, ::-1]
+        # After a singular step, the next leg's top-ups can go on from the last parameters. Nothing else can.
+        has_failed = (self.controls[:, [step.ACCEPTED, step.LEAPT]] == 0).all(axis=1) & (not self.rules.tops_up)
+        self.controls[has_failed, step.LIKELIHOOD] = -np.inf
         outcomes = self.controls[:, [step.LIKELIHOOD, step.DOUBT, step.CONVERGED, step.STEPS]].tolist()
         fits = []
         for m, low, high in self.batch.spans.tolist():
             likelihood, doubt, converged, steps = outcomes[m]
-            family, trace = self.starts[m].family, traces[m, : int(steps) + 1]
-            fits.append(Fit(family, best[low:high], images[low:high], likelihood, doubt, converged > 0, trace))
+            start, trace = self.starts[m], traces[m, : int(steps) + 1]
+            found = best[low:high], images[low:high], likelihood, doubt, converged > 0, trace
+            fits.append(Fit(start.family, *found, start.tuning))
         return fits
 
 

@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 
 from gaussmix.em.auto import FIRST_RANGE, Strategy, pilot_size
+from gaussmix.em.climb import climb
 from gaussmix.em.diagnosis import find_warnings
 from gaussmix.em.given import fit_given, given_parts
 from gaussmix.em.mstep.fixed import parse_fixed
 from gaussmix.em.options import Options, component_counts
-from gaussmix.em.pilot import Pilot
+from gaussmix.em.pilot import GLANCE, Pilot
 from gaussmix.em.records import Fit, Rules, in_order
 from gaussmix.em.selection import Table
-from gaussmix.em.soundness import evidence
+from gaussmix.em.tuning.rounding import rounded_columns
 from gaussmix.kernels.packed import width
 from gaussmix.model.families import Family, resolve_families
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.notices import require_memory
 from gaussmix.rows.base import Rows
 
-_GLANCE = 4000  # rows: enough for the columns' scales, when there is no start to find
 _PARAMETER_COPIES = 20  # the climb's state, the sums in flight, and the results
 
 
@@ -31,6 +31,7 @@ class Result:
     rules: Rules
     selection: dict[str, Any]
     warnings: list[Warning]
+    rounding_cost: float  # what the criteria take off the log-likelihood of each row
 
 
 def _runners_up(table: Table) -> list[dict[str, Any]]:
@@ -67,6 +68,15 @@ def _from_given_starts(
     return table
 
 
+def _report_plain_likelihoods(fits: list[Fit], rows: Rows, rules: Rules) -> None:
+    """Users are told the likelihood of the rows as recorded. Only the criteria go on paying for top-ups."""
+    topped_up = [fit for fit in fits if fit.tuning.top_ups is not None]
+    scored = climb(rows, [fit.resumed(0) for fit in topped_up], replace(rules, on_pass=None))
+    for fit, plain in zip(topped_up, scored, strict=True):
+        fit.rounding_cost += plain.log_likelihood - fit.log_likelihood
+        fit.log_likelihood, fit.doubt = plain.log_likelihood, plain.doubt
+
+
 def _check_request(rows: Rows, families: list[Family], options: Options) -> list[int] | None:
     """Refuse what cannot be done, the cheapest checks first. Returns the numbers of components to try."""
     d = rows.n_columns
@@ -92,8 +102,8 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
     families = resolve_families(options.covariance_type, rows.n_columns)
     counts, survey = _check_request(rows, families, options), rows.survey
     size = pilot_size(rows.n_rows, families, counts or list(range(1, FIRST_RANGE + 1)))
-    pilot = Pilot.draw(rows, min(size, _GLANCE) if options.warm or options.has_all_inits else size, rng)
-    rules = options.rules(pilot, survey.mass, evidence(rows), "Fitting")
+    pilot = Pilot.draw(rows, min(size, GLANCE) if options.warm or options.has_all_inits else size, rng)
+    rules = options.rules(pilot, survey.mass, survey.n_observations, "Fitting")
     if options.fixed and counts:
         rules = replace(
             rules, held=parse_fixed(options.fixed, counts[0], families[0], given_parts(options, families[0], counts[0]))
@@ -103,6 +113,7 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
     else:
         table = Strategy(rows, pilot, families, counts, options, rules, rng).run()
 
+    _report_plain_likelihoods(list(table.fits.values()), rows, rules)
     fit = table.ranked()[0] if options.has_inits or options.warm else in_order(table.ranked()[0])
     warnings = find_warnings(fit, table, rows, pilot, counts, options)
     record = {
@@ -113,15 +124,19 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
         "n_partial_rows": survey.n_partial,
         "n_blank_rows": survey.n_blank,
         "log_likelihood": fit.log_likelihood,
-        "n_parameters": table.n_parameters((fit.family, len(fit.params))),
+        "n_parameters": table.n_parameters(fit),
+        "prior_strength": fit.prior_strength,
         **table.criteria(fit),
         "criterion": options.criterion,
         "n_iter": fit.n_steps,
         "converged": fit.converged,
         "degenerate": bool(fit.flaws),
+        "rounded_columns": rounded_columns(fit),
         "n_models": len(table.fits),
         "runners_up": _runners_up(table),
         "warnings": list(map(str, warnings)),
     }
     mixture = Mixture._from_packed(fit.params, fit.family, rows.names, record)
-    return Result(mixture, fit, replace(rules, on_pass=None), table.columns(families), warnings)
+    return Result(
+        mixture, fit, replace(rules, on_pass=None), table.columns(families), warnings, fit.rounding_cost / survey.mass
+    )

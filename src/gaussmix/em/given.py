@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.em.climb import climb
 from gaussmix.em.moves import Moves, from_labels, partitions
-from gaussmix.em.mstep.choice import maximised
+from gaussmix.em.mstep.choice import SINGULAR, maximised
 from gaussmix.em.mstep.fixed import overlay
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Rules, Start
 from gaussmix.em.search import sampling_noise
-from gaussmix.em.soundness import EMPTY, judge
+from gaussmix.em.tuning.flaws import NO_ROWS
+from gaussmix.em.tuning.legs import climb_tuned, tuned
 from gaussmix.kernels.packed import diagonals, pack
 from gaussmix.model.density import Density
 from gaussmix.model.families import Family
@@ -95,7 +95,7 @@ def _matching_moments(parts: dict[str, Any], family: Family, k: int, pilot: Pilo
 
 def _reseeded(fit: Fit, pilot: Pilot, rng: np.random.Generator) -> Array | None:
     """Moments with one empty component given half of the most promising other one."""
-    empty = [component for component, kind, _ in fit.flaws if kind == EMPTY]
+    empty = [c for c, _ in fit.flaws if fit.moments[c, 0] * pilot.n < NO_ROWS]
     if not empty:
         return None
     halves, gains = Moves(fit, pilot, rng).first_splits
@@ -116,9 +116,18 @@ def _escaped(fit: Fit, rows: Rows, pilot: Pilot, options: Options, rules: Rules,
         pilot, next(partitions(pilot, model[1], False, fit.family.full, rng)), model[1], fit.family.full
     )
     to_beat = fit.merit + sampling_noise(model)
-    judge(parted := climb(rows, [Start(fit.family, moments, options.max_iter, to_beat)], rules), rows, pilot, rules)
+    parted = climb_tuned(rows, pilot, [Start(fit.family, moments, options.max_iter, to_beat)], rules)
     is_trivial = Moves(fit, pilot, rng).merges[1][0] < 0.1 / model[1]
     return parted[0] if is_trivial and parted[0].merit > to_beat else fit
+
+
+def _retraced(fit: Fit, start: Start, rows: Rows, pilot: Pilot, rules: Rules) -> Fit:
+    """The climb from the user's start under the final tuning, so that its steps and its trace are one climb's."""
+    if (fit.n_legs == 1 and fit.is_settled) or start.max_steps == 0:
+        return fit
+    (again,) = climb_tuned(rows, pilot, [replace(start, moments=fit.moments)], rules, most_legs=1)
+    went_astray = again.failed or (fit.converged and not rules.per_row and again.merit < fit.merit - 1)
+    return fit if went_astray else again
 
 
 def fit_given(
@@ -142,12 +151,15 @@ def fit_given(
                 moments = options.starter(seen.filled, seen.weights, k, family.full)
             # Given covariances replace these, which for some starts are singular.
             ridge = rules.ridge if parts["covariances"] is None else 1.0
-            params = overlay(maximised(family, moments, replace(rules, held=None, ridge=ridge)), parts, d)
-            starts.append(Start(family, params, options.max_iter, exact=True))
-    fits = climb(rows, starts, rules)
-    judge(fits, rows, pilot, rules)
+            (start,) = tuned([Start(family, moments, options.max_iter)], pilot, rows.survey.n_observations, rules)
+            params = maximised(family, moments, replace(rules, held=None, ridge=ridge), start.tuning)
+            starts.append(Start(family, overlay(params, parts, d), options.max_iter, exact=True, moments=moments))
+    fits = climb_tuned(rows, pilot, starts, rules)
+    if any(fit.failed for fit in fits):
+        raise ValueError(SINGULAR)
     # With a number for reg_covar, restarts are ranked as scikit-learn ranks them.
-    best = max(fits, key=lambda fit: fit.merit if rules.floor.any() else fit.trace[max(fit.n_steps - 1, 0)])
+    ranks = [fit.merit if rules.tops_up else fit.trace[max(fit.n_steps - 1, 0)] for fit in fits]
+    best = _retraced(fits[first := int(np.argmax(ranks))], starts[first], rows, pilot, rules)
     if (
         options.starter is not None
         and rules.accelerate
@@ -159,7 +171,7 @@ def fit_given(
     for _ in range(k if rules.accelerate and rules.held is None and options.max_iter else 0):
         if (reseeded := _reseeded(best, pilot, rng)) is None:
             break
-        judge(again := climb(rows, [Start(family, reseeded, options.max_iter)], rules), rows, pilot, rules)
+        again = climb_tuned(rows, pilot, [Start(family, reseeded, options.max_iter)], rules)
         if again[0].merit <= best.merit:
             break
         best = again[0]

@@ -40,7 +40,7 @@ def partitions(pilot: Pilot, k: int, spherical: bool, full: bool, rng: np.random
     # Only spheres depend on the columns' own units, so only they are given a start in them.
     metrics = [np.ones(pilot.d)] if spherical else [1 / np.where(pilot.constant, 1, pilot.scale), 1 / pilot.deviations]
     if full:
-        metrics.append(pilot.overall(True)[1][0, 1 + pilot.d :])
+        metrics.append(pilot.whitener)
     for lap in itertools.count():
         for metric in metrics:
             # Plain seeds are worse on average but vary more, which is what later laps are for.
@@ -69,7 +69,7 @@ class Moves:
         self.k, self.d, self.n = len(fit.params), pilot.d, max(pilot.n, pilot.mass)
         self.moments, self.floor = fit.moments, pilot.floor[:-1]
         self.typical = self.moments[:, 0] @ self.moments
-        self.density = Density(fit.params if fit.widened is None else fit.widened, self.d)
+        self.density = Density(fit.params, self.d)
         self.is_cheap = pilot.n * self.density.cost < 2e5
 
     @functools.cached_property
@@ -128,7 +128,7 @@ class Moves:
             pairs = pairs[np.argsort(rough)[: 6 * self.k]]
         costs = self._costs(self.moments, pairs)
         if self.fit.flaws:
-            costs[np.isin(pairs, [flaw[0] for flaw in self.fit.flaws]).any(axis=1)] *= 1e-3
+            costs[np.isin(pairs, [flaw.component for flaw in self.fit.flaws]).any(axis=1)] *= 1e-3
         order = np.argsort(costs)
         return pairs[order], costs[order]
 

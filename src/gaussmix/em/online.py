@@ -93,7 +93,10 @@ class Stream:
         both[:, 0] *= np.repeat([self.mass / mass, added / mass], k)
         moments = merged(both, np.arange(2 * k).reshape(2, k).T.copy(), rules.floor[:-1])
         mean = self.mean_likelihood + (seen.log_likelihood - added * self.mean_likelihood) / mass
-        fit = replace(fit, params=maximised(fit.family, moments, rules), moments=moments, log_likelihood=mean * mass)
+        prior = fit.tuning.prior  # Its pull fades as rows come, until the next search chooses it afresh.
+        tuning = fit.tuning._replace(prior=prior and prior._replace(n_rows=prior.n_rows * mass / self.mass))
+        params = maximised(fit.family, moments, rules, tuning)
+        fit = replace(fit, params=params, moments=moments, log_likelihood=mean * mass, tuning=tuning)
         stream = Stream(
             replace(self.result, fit=fit, warnings=[]),
             self.reservoir.with_rows(rows, added, rng),
@@ -132,7 +135,8 @@ class Stream:
     def _recorded(self) -> Stream:
         fit = replace(self.result.fit, log_likelihood=self.mean_likelihood * self.mass)
         mixture = self.result.mixture
-        record = {key: mixture.fit_info[key] for key in ("method", "covariance_type", "n_parameters", "degenerate")}
+        kept = "method", "covariance_type", "n_parameters", "prior_strength", "rounded_columns", "degenerate"
+        record = {key: mixture._fit[key] for key in kept}
         mixture = Mixture._from_packed(
             fit.params, fit.family, mixture.feature_names, {**record, "total_weight": self.mass}
         )

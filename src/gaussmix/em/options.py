@@ -48,6 +48,8 @@ class Options:
     solver: str = "auto"
     tol: Any = "auto"
     reg_covar: Any = "auto"
+    prior: Any = "auto"
+    prior_strength: Any = "auto"
     max_iter: int = MAX_ITER
     n_init: int = 1
     weights_init: Any = None
@@ -69,6 +71,16 @@ class Options:
         check_count("n_init", self.n_init, 1)
         check_amount("tol", self.tol, or_auto=True)
         check_amount("reg_covar", self.reg_covar, or_auto=True)
+        check_amount("prior_strength", self.prior_strength, or_auto=True)
+        if not (self.prior is None or is_auto(self.prior)):
+            raise ValueError(f"prior must be 'auto' or None; got {self.prior!r}.")
+        if not self.has_prior and not is_auto(self.prior_strength) and self.prior_strength > 0:
+            cause = "prior=None" if self.prior is None else "a number for reg_covar"
+            raise ValueError(f"prior_strength={self.prior_strength!r} needs a prior, but {cause} turns it off.")
+
+    @property
+    def has_prior(self) -> bool:
+        return self.prior is not None and is_auto(self.reg_covar)
 
     @property
     def has_inits(self) -> bool:
@@ -78,14 +90,17 @@ class Options:
     def has_all_inits(self) -> bool:
         return all(value is not None for value in (self.weights_init, self.means_init, self.precisions_init))
 
-    def rules(self, pilot: Pilot, mass: float, evidence: float, stage: str) -> Rules:
-        """The rules for climbing on rows of this total weight, which amount to `evidence` observations."""
+    def rules(self, pilot: Pilot, mass: float, n: float, stage: str) -> Rules:
+        """The rules for climbing on rows of this total weight, which amount to `n` observations."""
         # A fit 0.1 nats short is well inside one standard error; the margin allows for misjudging the rate.
-        negligible = min(max(1e-7 * evidence, 1e-4), 0.02) * mass / evidence
-        progress = self.progress
+        negligible = min(max(1e-7 * n, 1e-4), 0.02) * mass / n
+        progress, strength = self.progress, None if is_auto(self.prior_strength) else float(self.prior_strength)
         return Rules(
             floor=pilot.floor * is_auto(self.reg_covar),
             ridge=0.0 if is_auto(self.reg_covar) else float(self.reg_covar),
+            prior_strength=strength if self.has_prior else 0.0,
+            tops_up=is_auto(self.reg_covar),
+            settled=negligible,
             tolerance=negligible if is_auto(self.tol) else float(self.tol),
             per_row=not is_auto(self.tol),
             accelerate=self.solver == "auto",

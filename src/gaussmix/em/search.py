@@ -16,12 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussmix.em.cell import KEPT, Cell
-from gaussmix.em.climb import climb
 from gaussmix.em.moves import Moves, from_labels, partitions
+from gaussmix.em.mstep.choice import SINGULAR
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Rules, Start
 from gaussmix.em.selection import Model, Table
-from gaussmix.em.soundness import evidence, judge
+from gaussmix.em.tuning.legs import climb_tuned
 from gaussmix.kernels.packed import with_layout
 from gaussmix.model.density import Density, pass_cost
 from gaussmix.model.families import Family
@@ -29,6 +29,8 @@ from gaussmix.rows.block import Array
 
 _TOLERANCE = 0.02  # nats: enough to rank optima
 _DISTINCT = 0.25  # nats between fits that count as different optima
+_SETTLED = 3.0  # nats that tuning again may still move a fit by; the evidence hardly depends on it
+_LEGS, _LEGS_IN_A_GRID = 4, 1
 _STEPS = 100
 _SWOLLEN_STEPS = 12
 _STIFF_STEPS = 40
@@ -87,8 +89,8 @@ class Search:
         self._use(pilot, rules)
 
     def _use(self, pilot: Pilot, rules: Rules) -> None:
-        self.pilot, self.nat = pilot, pilot.mass / evidence(pilot.rows)
-        self.rules = replace(rules, tolerance=_TOLERANCE * self.nat, per_row=False)
+        self.pilot, self.nat = pilot, pilot.mass / pilot.rows.survey.n_observations
+        self.rules = replace(rules, tolerance=_TOLERANCE * self.nat, settled=_SETTLED * self.nat, per_row=False)
         self._labellings: dict[tuple[int, bool, bool], Iterator[Array]] = {}
 
     def add(self, models: Iterable[Model], seeds: Iterable[Fit] = ()) -> None:
@@ -123,15 +125,12 @@ class Search:
                 break
             self._race([trial for trials in proposals for trial in trials or ()])
 
-    def fresh_starts(self, model: Model) -> list[Array]:
-        return [trial.start.packed for trial in self._partitioned([model], 1)]
-
     def _trial(self, model: Model, moments: Array, is_fresh: bool = False) -> Trial:
         family, fits = model[0], self.cells[model].fits
         moments = with_layout(moments, family.d, family.full)
         if len(moments) > model[1]:
             return Trial(model, Start(family, moments, min(self.steps, _SWOLLEN_STEPS)))
-        return Trial(model, Start(family, moments, self.steps, fits[0].merit if fits else -np.inf), is_fresh)
+        return Trial(model, Start(family, moments, self.steps, fits[0].to_rival if fits else -np.inf), is_fresh)
 
     def _partitioned(self, models: list[Model], laps: int) -> list[Trial]:
         """Starts from k-means, in each of its units `laps` times. Models of one layout share them."""
@@ -157,42 +156,40 @@ class Search:
         hopeful = []
         # Where passes are dear, do not wait on a crawl that the next split and merge may make pointless.
         is_dear = self.pilot.n * max(pass_cost(*start.packed.shape) for _, start, _ in trials) > 1e6
-        fits = climb(
+        cells = [self.cells[model] for model, _, _ in trials]
+        bars = [
+            np.inf if len(start.packed) > model[1] else cell.fits[0].merit - cell.near / 3 if cell.fits else -np.inf
+            for (model, start, _), cell in zip(trials, cells, strict=True)
+        ]
+        rules = replace(self.rules, haste=0.002 * (is_dear or self.is_grid))
+        fits = climb_tuned(
             self.pilot.rows,
+            self.pilot,
             [start for _, start, _ in trials],
-            replace(self.rules, haste=0.002 * (is_dear or self.is_grid)),
+            rules,
+            _LEGS_IN_A_GRID if self.is_grid else _LEGS,
+            bars,
         )
-        for (model, start, is_fresh), fit in zip(trials, fits, strict=True):
+        for (model, _, is_fresh), cell, fit in zip(trials, cells, fits, strict=True):
             self.work += len(fit.trace) * self.pilot.n * pass_cost(*fit.params.shape)
-            cell, lead = self.cells[model], fit.log_likelihood - start.target
+            if fit.failed:
+                continue
             if len(fit.params) > model[1]:
                 cell.swollen = fit
                 continue
-            cell.fresh += [fit.log_likelihood] * is_fresh
-            cell.summits += [fit.log_likelihood] * fit.converged
+            cell.fresh += [fit.merit] * is_fresh
+            cell.summits += [fit.merit] * fit.converged
+            lead = fit.merit - cell.fits[0].merit if cell.fits else np.inf
             is_known = abs(lead) < self.rules.tolerance and cell.fits[0].converged
             if lead > (0 if self.is_grid else -cell.near) and not is_known:
                 hopeful.append(fit)
-        hopeful = self._judged(hopeful)
         # Past the budget, small gains are kept but no longer restart the search.
         distinct = _DISTINCT * self.nat * (1 if self.work < max(self.budget, BUDGET) else 12)
         for fit in hopeful:
             self.cells[fit.family, len(fit.params)].offer(fit, distinct)
-
-    def _judged(self, fits: list[Fit]) -> list[Fit]:
-        """Judge the fits that matter. In a grid, none does that is behind a sound one of its own model."""
-        waiting, done = sorted(fits, key=lambda fit: fit.log_likelihood), []
-        while waiting:
-            now = list({(fit.family, len(fit.params)): fit for fit in waiting}.values()) if self.is_grid else waiting
-            judge(now, self.pilot.rows, self.pilot, self.rules)
-            merits = {(fit.family, len(fit.params)): fit.merit for fit in now}
-            waiting = [
-                fit
-                for fit in waiting
-                if fit.merit == -np.inf and fit.log_likelihood > merits[fit.family, len(fit.params)]
-            ]
-            done += now
-        return done
+        self.cells = {model: cell for model, cell in self.cells.items() if cell.fits}
+        if not self.cells:
+            raise ValueError(SINGULAR)
 
     @property
     def is_grid(self) -> bool:
@@ -204,7 +201,7 @@ class Search:
 
     def _table(self) -> Table:
         table = Table(self.criterion, self.pilot.mass)
-        table.offer(cell.fits[0] for cell in self.cells.values())
+        table.offer(cell.leader for cell in self.cells.values())
         return table
 
     def _efforts(self) -> dict[Model, _Effort]:
@@ -221,6 +218,9 @@ class Search:
 
     def _has_patience(self, model: Model, effort: _Effort) -> bool:
         cell, earned = self.cells[model], 0
+        if self.pilot.complete and cell.fits[0].tuning.prior is not None:
+            # Where the rows are too few for the model, near ties are their noise, and more search only finds more.
+            return model[1] > 1 and cell.failures < effort.patience
         if self.work < self.budget and cell.near_misses:
             earned = cell.near_misses
             if effort is _ALONE:
@@ -260,7 +260,7 @@ class Search:
         if effort is _ALONE and model[0].code == "VVV" and self.pilot.d >= 10 and not cell.fits[0].flaws:
             starts += moves.relabelled(1 / (1 + cell.failures))
         if cell.failures and not (best := cell.fits[0]).converged and not best.flaws and in_doubt:
-            trials.append(Trial(model, Start(model[0], best.params, self.steps, best.merit, exact=True)))
+            trials.append(Trial(model, best.resumed(self.steps)))
         if cell.failures % 2 and effort is not _SETTLING:
             if in_doubt and effort is _ALONE:
                 starts.append(moves.swollen(halves, gains))
@@ -280,8 +280,8 @@ class Search:
         for other in self.relatives[family] if k > 1 else ():
             if (cell := self.cells.get((other, k))) is not None:
                 # By chance alone, each extra parameter is worth about half a nat; local optima are worth more.
-                expected = best.merit + 0.7 * (other.n_parameters(k) - family.n_parameters(k)) * self.nat
-                if eager or cell.fits[0].merit < expected:
+                expected = best.log_likelihood + 0.7 * (other.n_parameters(k) - family.n_parameters(k)) * self.nat
+                if eager or cell.fits[0].log_likelihood < expected:
                     seeds.append(((other, k), best.moments))
         return [self._trial(*seed) for seed in seeds if not self.cells[seed[0]].closed]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.em.mstep.choice import SINGULAR
 from gaussmix.em.records import Fit
 from gaussmix.model.families import Family
 
@@ -26,27 +27,25 @@ class Table:
 
     def offer(self, fits: Iterable[Fit]) -> None:
         for fit in fits:
+            if fit.failed:
+                continue
             old = self.fits.setdefault((fit.family, len(fit.params)), fit)
-            if fit.merit >= old.merit:
+            if fit.is_preferred_to(old):
                 self.fits[fit.family, len(fit.params)] = fit
 
-    def n_parameters(self, model: Model) -> int:
-        return model[0].n_parameters(model[1]) - self.n_fixed
-
-    def penalty(self, model: Model) -> float:
-        """The criterion of a fit with likelihood 0 and no doubt."""
-        return criteria(0.0, 0.0, self.n_parameters(model), self.mass)[self.criterion]
+    def n_parameters(self, fit: Fit) -> int:
+        return fit.family.n_parameters(len(fit.params)) - self.n_fixed
 
     def criteria(self, fit: Fit) -> dict[str, float]:
-        return criteria(fit.log_likelihood, fit.doubt, self.n_parameters((fit.family, len(fit.params))), self.mass)
+        return criteria(fit.log_likelihood - fit.rounding_cost, fit.doubt, self.n_parameters(fit), self.mass)
 
     def value(self, fit: Fit) -> float:
-        """The criterion, with no credit for a spike."""
-        n_parameters = self.n_parameters((fit.family, len(fit.params)))
-        return criteria(fit.merit, fit.doubt, n_parameters, self.mass)[self.criterion]
+        return self.criteria(fit)[self.criterion]
 
     def ranked(self, finished: bool = True) -> list[Fit]:
         """Sound fits first and, if the climbs are `finished`, converged ones. Ties go to the simpler family."""
+        if not self.fits:
+            raise ValueError(SINGULAR)
         return sorted(
             self.fits.values(),
             key=lambda fit: (
@@ -60,13 +59,14 @@ class Table:
     def columns(self, families: list[Family]) -> dict[str, Any]:
         records = []
         for family, k in sorted(self.fits, key=lambda model: (families.index(model[0]), model[1])):
-            fit, n_parameters = self.fits[family, k], self.n_parameters((family, k))
+            fit = self.fits[family, k]
             records.append(
                 {
                     "covariance_type": family.name,
                     "n_components": k,
                     "log_likelihood": fit.log_likelihood,
-                    "n_parameters": n_parameters,
+                    "n_parameters": self.n_parameters(fit),
+                    "prior_strength": fit.prior_strength,
                     **self.criteria(fit),
                     "converged": fit.converged,
                     "degenerate": bool(fit.flaws),

@@ -1,4 +1,4 @@
-"""Maximum likelihood by EM, with scikit-learn's interface."""
+"""Fitting by EM, with scikit-learn's interface."""
 
 from __future__ import annotations
 
@@ -11,20 +11,19 @@ from gaussmix.em.bootstrap import bootstrap_em
 from gaussmix.em.fit import Result, fit_mixture
 from gaussmix.em.online import Stream
 from gaussmix.em.options import MAX_ITER, Options
-from gaussmix.em.pilot import Pilot
+from gaussmix.em.pilot import GLANCE, Pilot
 from gaussmix.em.records import Rules
 from gaussmix.em.selection import criteria
 from gaussmix.estimators.base import MixtureEstimator
 from gaussmix.estimators.starts import NAMED_STARTS, NamedStart
 from gaussmix.inputs import as_rows, check_columns
 from gaussmix.kernels.packed import with_layout
-from gaussmix.model.density import Density
 from gaussmix.model.uncertainty import Bootstrap
 from gaussmix.rows.base import Rows
 
 
 class GaussianMixture(MixtureEstimator):
-    """A Gaussian mixture fitted by maximum likelihood. It replaces `sklearn.mixture.GaussianMixture`.
+    """A Gaussian mixture fitted by EM. It replaces `sklearn.mixture.GaussianMixture`.
 
     Parameters
     ----------
@@ -42,8 +41,13 @@ class GaussianMixture(MixtureEstimator):
         "auto" stops when the gain still to be had is negligible. A number bounds the change in the mean
         log-likelihood, as in scikit-learn.
     reg_covar : "auto" or float
-        "auto" is a floor that follows the data's units and leaves sound fits exact. A number is added to
-        every variance.
+        "auto" keeps variances as coarse as the data's rounding, and leaves well-resolved fits exact. A number is
+        added to every variance instead.
+    prior : "auto" or None
+        "auto" steadies the covariances as far as the evidence asks, and not at all where rows are ample. None is
+        plain maximum likelihood, and so is any number for `reg_covar`.
+    prior_strength : "auto" or float
+        The prior's weight, in rows for each component. A number is used even where rows are ample.
     max_iter : int
     n_init : int
         The number of starts; with `init_params="auto"`, a multiplier on the search's starts.
@@ -69,8 +73,9 @@ class GaussianMixture(MixtureEstimator):
     covariances_, precisions_, precisions_cholesky_
         (k,) for spherical families, (k, d) for diagonal ones, (d, d) for "tied" and "EEE", else (k, d, d).
     n_components_, covariance_type_ : the chosen model.
-    log_likelihood_ : the total, of the returned model.
-    lower_bounds_ : the mean log-likelihood before each iteration; `lower_bound_` is the last.
+    prior_strength_ : the strength that was used; 0 is maximum likelihood.
+    log_likelihood_ : the total, of the returned model, with no penalty.
+    lower_bounds_ : the mean log-likelihood, plus any penalty, before each iteration; `lower_bound_` is the last.
     converged_, n_iter_, n_features_in_, feature_names_in_
     selection_ : a dict of equal-length columns, with one entry for each model that was tried.
     """
@@ -85,6 +90,8 @@ class GaussianMixture(MixtureEstimator):
         solver: str = "auto",
         tol: Any = "auto",
         reg_covar: Any = "auto",
+        prior: Any = "auto",
+        prior_strength: Any = "auto",
         max_iter: int = MAX_ITER,
         n_init: int = 1,
         weights_init: Any = None,
@@ -105,6 +112,8 @@ class GaussianMixture(MixtureEstimator):
         self.solver = solver
         self.tol = tol
         self.reg_covar = reg_covar
+        self.prior = prior
+        self.prior_strength = prior_strength
         self.max_iter = max_iter
         self.n_init = n_init
         self.weights_init = weights_init
@@ -190,6 +199,7 @@ class GaussianMixture(MixtureEstimator):
     def _record(self, result: Result, mass: float, stream: Stream | None) -> None:
         fit, self._result, self._stream = result.fit, result, stream
         self.log_likelihood_ = fit.log_likelihood
+        self.prior_strength_ = fit.prior_strength
         self.converged_ = fit.converged
         self.n_iter_ = fit.n_steps
         self.lower_bounds_ = (fit.trace[:-1] / mass).tolist() if stream is None else [stream.mean_likelihood]
@@ -202,26 +212,22 @@ class GaussianMixture(MixtureEstimator):
 
     def _bootstrap(self, rows: Rows, count: int, rng: np.random.Generator) -> Bootstrap:
         rows.require_observations()
-        rules = self._result.rules if hasattr(self, "_result") else Rules(Pilot.draw(rows, 4000, rng).floor)
+        rules = self._result.rules if hasattr(self, "_result") else Rules(Pilot.draw(rows, GLANCE, rng).floor)
         return bootstrap_em(rows, self.mixture_, self._family(), rules, count, rng)
 
     def _criteria(self, X: Any, sample_weight: Any) -> dict[str, float]:
         mixture, rows = self._prepare(X, sample_weight)
         mass, log_likelihood, doubt = mixture._density.totals(rows)
-        if (
-            mixture._fit.get("degenerate")
-            and is_auto(self.reg_covar)
-            and (widened := self._result.fit.widened) is not None
-        ):
-            log_likelihood = min(log_likelihood, Density(widened, mixture.n_features).totals(rows)[1])
+        if hasattr(self, "_result") and mixture is self._result.mixture:
+            log_likelihood -= mass * self._result.rounding_cost
         return criteria(log_likelihood, doubt, self._n_parameters(), mass)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """The Bayesian information criterion; lower is better. A degenerate fit gets no credit for its spikes."""
+        """The Bayesian information criterion; lower is better."""
         return self._criteria(X, sample_weight)["bic"]
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """Akaike's information criterion; lower is better. A degenerate fit gets no credit for its spikes."""
+        """Akaike's information criterion; lower is better."""
         return self._criteria(X, sample_weight)["aic"]
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:

@@ -14,12 +14,13 @@ WEIGHT_FLOOR = 1e-12
 
 # Columns of `control`, one row per model.
 (
-    LIKELIHOOD,  # of the best accepted parameters
+    OBJECTIVE,  # of the last accepted parameters: their log-likelihood plus their penalty
+    LIKELIHOOD,
     DOUBT,  # minus the log-probability of their likeliest labelling
     STEPS,
     MAX_STEPS,
-    TARGET,  # a model that cannot reach this likelihood is abandoned
-    BASELINE,  # the target, or without one the first likelihood
+    TARGET,  # a model that cannot reach this objective is abandoned
+    BASELINE,  # the target, or without one the first objective
     CONVERGED,
     ACCEPTED,
     LEAPT,  # whether the point being tried is an extrapolation
@@ -28,7 +29,7 @@ WEIGHT_FLOOR = 1e-12
     SLOWNESS,  # 1 / (1 − rate) of the slowest mode seen lately
     DEPTH,
     N_CONTROLS,
-) = range(14)
+) = range(15)
 
 # Planes of `state`, each shaped like the parameters. Pairs of secants follow them.
 POINT, BEST, IMAGE, RESIDUAL, METRIC, N_PLANES = range(6)
@@ -173,6 +174,7 @@ def advance(
     sums: Array,
     flat_sums: Array,
     likelihoods: Array,
+    objectives: Array,
     params: Array,
     spans: Array,
     controls: Array,
@@ -185,27 +187,28 @@ def advance(
     haste: float,
     per_row: bool,
     accelerate: bool,
-    monotone: bool,
 ) -> int:
     """Digest one pass. Moves the models that go on to the front of `spans`, and returns their number.
 
     `flat_sums` and `planes` are flat views of `sums` and `state`. With `per_row`, `tolerance` is scikit-learn's
     bound on the change per row; otherwise it bounds the total gain that remains. A model also stops, not
-    converged, once a step gains less than `haste` times what it has won. A fall within `noise` is no fall.
+    converged, once a step gains less than `haste` times what it has won. A leap is kept unless the objective
+    falls by more than `noise`. A plain step is kept unless its objective is not finite, which ends the climb.
     """
     d, width, going = len(slack), sums.shape[1], 0
     for m in range(len(spans)):
         model, start, stop = spans[m, 0], spans[m, 1], spans[m, 2]
         low, high, control = start * width, stop * width, controls[model]
-        steps, gain = control[STEPS], likelihoods[model, 0] - control[LIKELIHOOD]
+        steps, objective = control[STEPS], objectives[model]
+        gain = objective - control[OBJECTIVE]
         leap_depth, done = 0, steps >= control[MAX_STEPS]
-        control[ACCEPTED] = gain >= -noise or not (control[LEAPT] or (monotone and steps > 1))
+        control[ACCEPTED] = abs(objective) < math.inf and (gain >= -noise or not control[LEAPT])
         if not control[ACCEPTED]:
             if control[LEAPT]:
                 control[TRUST] *= 0.25
                 control[DEPTH] = 0
-            else:  # A plain step can only fall by rounding or against the floor: nothing is left to gain.
-                control[CONVERGED] = done = True
+            else:
+                control[CONVERGED], done = False, True
         else:
             mass = to_moments(sums[start:stop], params[start:stop], d)
             for c in range(start, stop):
@@ -221,18 +224,20 @@ def advance(
                 if not done and abs(gain) < tolerance * mass:
                     control[CONVERGED] = True
             elif steps >= 1:
-                if remaining < tolerance and not _has_twins(params[start:stop], d):
+                is_stalled = gain <= 0 and not control[LEAPT]
+                if remaining < tolerance and (is_stalled or not _has_twins(params[start:stop], d)):
                     control[CONVERGED] = done = True
                 elif steps >= 2:
-                    lead = likelihoods[model, 0] - control[BASELINE]
-                    hopeless = likelihoods[model, 0] + 4 * (remaining + gain) < control[TARGET]
-                    done = done or hopeless or step_gain + gain < haste * lead
+                    lead = objective - control[BASELINE]
+                    hopeless = objective + 4 * (remaining + gain) < control[TARGET]
+                    done = done or hopeless or (haste > 0 and step_gain + gain < haste * lead)
             else:
-                control[BASELINE] = control[TARGET] if control[TARGET] > -math.inf else likelihoods[model, 0]
+                control[BASELINE] = control[TARGET] if control[TARGET] > -math.inf else objective
             if control[LEAPT]:
                 control[TRUST] = min(1.0, 2 * control[TRUST])
             if accelerate and not control[CONVERGED] and control[SLOWNESS] > 1.5:
                 leap_depth = int(control[DEPTH])
+            control[OBJECTIVE] = objective
             control[LIKELIHOOD], control[DOUBT] = likelihoods[model, 0], likelihoods[model, 1]
         if done:
             continue

@@ -35,9 +35,9 @@ SHARES = (
     },
     {
         "advance.advance": (
-            *(_TABLE, _LINE, _TABLE, _TABLE, _SPANS, _TABLE, float64[:, :, ::1], _TABLE, _LINE, _TABLE),
+            *(_TABLE, _LINE, _TABLE, _LINE, _TABLE, _SPANS, _TABLE, float64[:, :, ::1], _TABLE, _LINE, _TABLE),
             *[float64] * 3,
-            *[boolean] * 3,
+            *[boolean] * 2,
         ),
     },
 )

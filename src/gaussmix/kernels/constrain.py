@@ -2,24 +2,31 @@
 
 from gaussmix.kernels.jit import Array, kernel
 from gaussmix.kernels.linalg import add_scaled, copy, fill
+from gaussmix.kernels.packed import diagonal_step
 
 # Each of a family's volume, shape and orientation is one of these.
 IDENTITY, EQUAL, VARIABLE = range(3)
 
 
 @kernel
-def constrain(moments: Array, spans: Array, rules: Array, floor: Array, ridge: float, params: Array) -> None:
+def constrain(
+    moments: Array, spans: Array, rules: Array, own_floors: Array, floor: Array, ridge: float, params: Array
+) -> None:
     """The M-step of spherical, diagonal, tied and full models. For other families it prepares `decompose`.
 
-    `floor` has a bound for each column and, last, one for spheres. Full matrices get theirs when factorised.
+    `own_floors` (k, d) bounds each component's variances before they are constrained, and `floor` bounds them after.
+    It has a bound for each column and, last, one for spheres. Full matrices get theirs when factorised.
     """
     d = len(floor) - 1
+    step = diagonal_step(params.shape[1], d)
     for m in range(len(spans)):
         rule = rules[spans[m, 0]]
         volume, shape, orientation = rule[0], rule[1], rule[2]
         model = params[spans[m, 1] : spans[m, 2]]
         for c in range(len(model)):
             copy(model[c], moments[spans[m, 1] + c])
+            for j in range(d):
+                model[c, 1 + d + j * step] = max(model[c, 1 + d + j * step], own_floors[spans[m, 1] + c, j])
         if volume == EQUAL and shape != VARIABLE and orientation != VARIABLE:
             pooled = model[0, 1 + d :]
             for j in range(len(pooled)):

@@ -44,6 +44,15 @@ def _rounded(value: float, spread: float) -> str:
     return f"{value:z.{min(max(math.floor(math.log10(abs(value) or spread)) + decimals + 1, 1), 15)}g}"
 
 
+def _steadying(family: Family, k: int, strength: float) -> str:
+    rows = f"{strength:,.0f}" if strength >= 10 else f"{strength:.2g}"
+    if k == 1 or family.own_share == 0:
+        change = "the correlations were drawn toward zero"
+    else:
+        change = "the covariances were drawn toward their average"
+    return f"Steadied by a prior: {change}, as if by {rows} more row{'s' * (rows != '1')} in each component."
+
+
 def headline(mixture: Mixture) -> list[str]:
     info, d = mixture.fit_info, mixture.n_features
     name = info.get("covariance_type") or mixture._kind
@@ -67,6 +76,11 @@ def headline(mixture: Mixture) -> list[str]:
         lines.append(
             f"Log-likelihood {info['log_likelihood']:.3f}, {count(info['n_parameters'], 'parameter')}{criteria}."
         )
+    if strength := info.get("prior_strength"):
+        lines.append(_steadying(Family(name, d), mixture.n_components, strength))
+    if columns := [column_names(mixture)[j] for j in info.get("rounded_columns", [])]:
+        listed = ", ".join(columns[:6]) + (f" and {len(columns) - 6} more" if len(columns) > 6 else "")
+        lines.append(f"Some variances were kept from being finer than the data's rounding, in {listed}.")
     if "outlier_fraction" in info:
         lines.append(f"Outliers: {info['outlier_fraction']:.1%} of the rows.")
     return lines
@@ -118,7 +132,9 @@ def _uncertainty(mixture: Mixture, bootstrap: Bootstrap) -> Section:
         entries += [(f"mean of {names[j]}", mixture.means[c, j], draws["means"][:, c, j]) for j in range(d)]
         entries += [(f"sd of {names[j]}", np.sqrt(mixture.variances[c, j]), deviations[:, c, j]) for j in range(d)]
         for label, estimate, values in entries:
-            error = values.std(ddof=1)
+            if np.isnan(error := values.std(ddof=1)):
+                rows.append([str(c), label, "not determined", "", ""])
+                continue
             unit = 10 * max(error, 1e-9 * abs(estimate)) or 1.0
             low, high = (_rounded(float(end), unit) for end in percentiles(values, 0.95))
             rows.append([str(c), label, _rounded(estimate, unit), _rounded(error, unit), f"{low} to {high}"])

@@ -65,6 +65,16 @@ class Family:
         copies = 0, 1, k
         return copies[volume] + copies[shape] * (self.d - 1) + copies[orientation] * self.d * (self.d - 1) // 2
 
+    @cached_property
+    def n_own_parameters(self) -> int:
+        """The covariance parameters that each component has to itself."""
+        return self.n_covariance_parameters(2) - self.n_covariance_parameters(1)
+
+    @cached_property
+    def own_share(self) -> float:
+        """Their share of all that the layout has room for: 1 for VVI and VVV, and 0 if everything is shared."""
+        return self.n_own_parameters / (self.d * (self.d + 1) // 2 if self.full else self.d)
+
     @cache  # noqa: B019 - Families are few and tiny, and the search asks often.
     def n_parameters(self, k: int) -> int:
         return k - 1 + k * self.d + self.n_covariance_parameters(k)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaussmix.kernels.linalg import try_factorising
+from gaussmix.kernels.linalg import precision_diagonals, try_factorising
 from gaussmix.kernels.packed import diagonals, unpack
 from gaussmix.rows.base import Rows
 from gaussmix.rows.block import Array
@@ -25,7 +25,7 @@ def float32_factors(params: Array, factors: Array, d: int) -> Array | None:
     deviations = np.sqrt(diagonals(params, d))
     if not 1 / _RANGE < deviations.min() <= deviations.max() < _RANGE:
         return None
-    sharpness = inverse if inverse.ndim == 2 else np.sqrt(np.einsum("kij,kij->kj", inverse, inverse))
+    sharpness = np.sqrt(precision_diagonals(inverse))
     if (np.abs(means) * sharpness).max() > _MOST_OFFSET or (deviations * sharpness).max() > _MOST_INFLATION:
         return None
     return factors.astype(np.float32)

@@ -44,11 +44,18 @@ class Bootstrap:
     replicates : dict
         "weights", "means" and "covariances", each shaped like the estimator's attribute with one more axis in front.
     standard_errors : dict
-        The same keys, shaped like the attributes.
+        The same keys, shaped like the attributes. A parameter that the rows say nothing about has NaN throughout.
     n_replicates : int
     """
 
-    def __init__(self, fitted: Mixture, family: Family, replicates: Sequence[Array]) -> None:
+    def __init__(
+        self,
+        fitted: Mixture,
+        family: Family,
+        replicates: Sequence[Array],
+        undetermined: tuple[Array, Array] | None = None,
+    ) -> None:
+        """`undetermined` marks the means and the covariances that the rows say nothing about."""
         from scipy.optimize import linear_sum_assignment
 
         parts = unpack(np.concatenate(replicates), family.d)
@@ -64,6 +71,9 @@ class Bootstrap:
             weights[b] = weights[b, order]
             means[b] = means[b, order]
             covariances[b] = covariances[b, order]
+        if undetermined is not None:
+            means[:, undetermined[0]] = np.nan
+            covariances[:, family.present(undetermined[1]).astype(bool)] = np.nan
         self._variances = np.diagonal(covariances, axis1=2, axis2=3) if covariances.ndim == 4 else covariances
         self.replicates = dict(
             zip(_PARTS, (weights, means, covariances[:, 0] if family.is_tied else covariances), strict=True)

@@ -69,7 +69,7 @@ class Solver:
             quick_search(pilot, self.family, min(counts or [found], key=lambda k: abs(k - found)), self.rng)
             for pilot in pilots
         ]
-        return [self.with_amounts(fit.params if fit.widened is None else fit.widened) for fit in fits]
+        return [self.with_amounts(fit.params) for fit in fits]
 
     def with_amounts(self, params: Array) -> Blobs:
         """These components, with the weights and the background that suit the moments."""

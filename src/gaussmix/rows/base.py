@@ -31,6 +31,11 @@ class Survey:
     observed: Array  # how many of the rows that count have each column
     masses: list[tuple[int, float]]  # each block's first row and weight
 
+    @property
+    def n_observations(self) -> float:
+        """How many observations the rows amount to. Weights that average below 1 are not frequencies."""
+        return max(self.mass, self.n_used)
+
 
 def _survey_block(d: int, block: Block) -> Summary:
     n = block.n_rows

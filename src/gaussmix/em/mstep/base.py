@@ -14,6 +14,7 @@ class MStep(ABC):
 
     params: Array  # packed, with one row for each component of each model
     unsettled: Array  # for each model, the gain per row of an iterative M-step's last cycle
+    singular: Array  # for each model, whether its last `factors` failed
 
     @abstractmethod
     def maximise(self, moments: Array, spans: Array) -> None:
@@ -25,7 +26,7 @@ class MStep(ABC):
 
     @abstractmethod
     def penalty(self, spans: Array) -> Array:
-        """For each model, what is added to the log-likelihood of the last `factors`."""
+        """For each model, what is added to the log-likelihood per row of the last `factors`."""
 
     @abstractmethod
     def settle(self, accepted: Array) -> None:
@@ -36,7 +37,8 @@ class Amended(MStep):
     """An M-step that changes part of another."""
 
     def __init__(self, inner: MStep) -> None:
-        self.inner, self.params, self.unsettled = inner, inner.params, inner.unsettled
+        self.inner, self.params = inner, inner.params
+        self.unsettled, self.singular = inner.unsettled, inner.singular
 
     def maximise(self, moments: Array, spans: Array) -> None:
         self.inner.maximise(moments, spans)

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import sklearn.mixture
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks.tools import geometric_mean, row, timed
+from gaussmix import GaussianMixture
+
+RIDGES = 1e-4, 1e-3, 1e-2, 0.05, 0.2
+MOST_COMPONENTS = 12
+WIDEST_FULL = 100  # columns
+
+
+def _jittered(rows, table, rng):
+    """Rows spread evenly over their rounding, so that a spike on a recorded value earns nothing."""
+    steps = np.zeros(table.shape[1])
+    for j, values in enumerate(map(np.unique, table.T)):
+        if 1 < len(values) < 0.9 * len(table):
+            steps[j] = np.quantile(np.diff(values), 0.1, method="lower")
+    return rows + steps * rng.uniform(-0.5, 0.5, rows.shape)
+
+
+def _scores(X, labels, kind, seed, makers):
+    """For each maker of models: its regret for each column, its ARI and its seconds."""
+    rng, k = np.random.default_rng(seed), min(len(set(labels)), MOST_COMPONENTS)
+    train, test = np.split(rng.permutation(len(X)), [len(X) * 7 // 10])
+    X = X[:, X[train].std(axis=0) > 0]
+    unseen, scale = _jittered(X[test], X, rng), X[train].std(axis=0)
+    peers = (
+        sklearn.mixture.GaussianMixture(k, covariance_type=kind.replace("auto", "full"), reg_covar=r, random_state=seed)
+        for r in RIDGES
+    )
+    best = max(peer.fit(X[train] / scale).score(unseen / scale) for peer in peers) - np.log(scale).sum()
+    for make in makers:
+        seconds, model = timed(make(k, covariance_type=kind, random_state=seed).fit, X[train])
+        yield (
+            (best - model.score(unseen)) / X.shape[1],
+            adjusted_rand_score(labels[test], model.predict(X[test])),
+            seconds,
+        )
+
+
+def unseen_rows(folder):
+    """every table in the folder's `labelled`, split 70/30, with k its number of classes"""
+    tables = [pd.read_csv(path).dropna() for path in sorted((folder / "labelled").glob("*.csv"))]
+    tables = [(table.drop(columns="label").to_numpy(float), table["label"].to_numpy()) for table in tables]
+    GaussianMixture(2, covariance_type="auto").fit(tables[0][0])  # compiling
+    row("type", "fit", "tables", "regret over 0.1", "mean ARI", "ms (geometric mean)")
+    for kind in "full", "diag", "auto":
+        makers = {
+            "gaussmix": GaussianMixture,
+            "gaussmix, prior=None": lambda k, **settings: GaussianMixture(k, prior=None, **settings),
+            **({} if kind == "auto" else {"scikit-learn": sklearn.mixture.GaussianMixture}),
+        }
+        results = [
+            np.array([list(_scores(X, y, kind, seed, makers.values())) for seed in range(3 if len(X) < 1000 else 1)])
+            for X, y in tables
+            if kind == "diag" or X.shape[1] <= WIDEST_FULL
+        ]
+        for i, name in enumerate(makers):
+            regrets, seconds = (np.array([np.median(splits[:, i, j]) for splits in results]) for j in (0, 2))
+            ari = np.mean([splits[:, i, 1].mean() for splits in results])
+            row(kind, name, len(results), (regrets > 0.1).sum(), ari, 1e3 * geometric_mean(seconds))
+
+
+PARTS = (unseen_rows,)

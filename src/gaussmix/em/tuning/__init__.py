@@ -1,0 +1,1 @@
+"""What keeps a fit from noise and spikes: the data's resolution, and a prior that the evidence chooses."""

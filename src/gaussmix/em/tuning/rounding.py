@@ -1,0 +1,79 @@
+"""Top-ups, which keep a component's variances as coarse as the rounding where it sits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Fit, Prior, Rules, Tuning
+from gaussmix.em.tuning.stack import Stack
+from gaussmix.kernels.linalg import precision_diagonals, whiteners
+from gaussmix.kernels.packed import unpack
+from gaussmix.rows.block import Array
+
+# A Gaussian with this many times the rounding's variance (0.65 of a step wide) sums to 1 over the grid within 0.05%,
+# so it cannot gain by it. The top-up fades from the whole rounding to nothing there. With that slope, splitting a 0/1
+# column into two spikes never pays, whatever its share of ones.
+_RESOLVED = 5
+_LEEWAY = 0.05  # of the rounding's variance: how far a variance can move before its top-up has to
+_NEGLIGIBLE = 1e-6
+_LEAST_SHARE = 1e-9  # of a column's variance: below this, what the other columns leave of it is arithmetic's error
+
+
+class Rounding:
+    """Arrays are (k, d). A variance is taken given all the other columns, which covers those that nearly follow."""
+
+    def __init__(self, stack: Stack, pilot: Pilot, rules: Rules) -> None:
+        self.stack = stack
+        self._floor = floor = pilot.floor[:-1]
+        self.n_varying = int(np.count_nonzero(~pilot.constant))
+        least = pilot.resolution.least_variances(stack.means, stack.variances)
+        self.least = least = np.maximum(least, np.maximum(floor, _LEAST_SHARE * stack.variances))
+        slack = _LEEWAY / 5 * least  # makes a singular matrix invertible
+        inverses, _ = whiteners(stack.covariances_plus(slack), _LEEWAY / 10 * floor)
+        given_others = 1 / precision_diagonals(inverses) - slack
+        self._is_free = np.ones((len(least), 1), bool)
+        if rules.held is not None:
+            self._is_free[:, 0] = ~np.tile(rules.held.covariances, len(stack.sizes))
+            given_others = np.where(self._is_free, given_others, np.inf)
+        self._needed = (1 - _NEGLIGIBLE) * least - given_others
+        self.top_ups = np.clip(least - (given_others - _LEEWAY * least) / _RESOLVED, 0, least)
+        # Nearly all of the component's rows have the same value in the column, though the data's do not.
+        self.on_one_value = (stack.variances < least) & (self.top_ups > 0) & ~pilot.constant
+
+    def enforce(self, used: Array, fitted: Array) -> None:
+        """Scale up the top-ups where a family's constraint left the `fitted` variances finer than the rounding."""
+        ratios, observed = self._is_free * self.least / fitted, self.stack.variances
+        is_short = ratios > 1 + _NEGLIGIBLE
+        self.top_ups = np.maximum(self.top_ups, (observed + used) * ratios * (1 + 2 * _LEEWAY * is_short) - observed)
+        self._needed = np.where(is_short, np.inf, self._needed)
+
+    def keep_at_least(self, used: Array) -> None:
+        self.top_ups = np.maximum(self.top_ups, used)
+
+    def tunings(self, priors: Sequence[Prior | None]) -> list[Tuning]:
+        has_any, floors = self.stack.total(self.top_ups.sum(axis=1)) > 0, (1 - 2 * _LEEWAY) * self.least
+        return [
+            Tuning(priors[m], self.top_ups[low:high] if has_any[m] else None, floors[low:high])
+            for m, low, high in self.stack.spans.tolist()
+        ]
+
+    def unpaid(self, used: Array, covariances: Array) -> Array:
+        """For each model, what its log-likelihood under these covariances has yet to pay for the right top-ups."""
+        if not (missing := self.top_ups - used).any():
+            return np.zeros(len(self.stack.sizes))
+        precisions = precision_diagonals(whiteners(covariances, self._floor)[0])
+        return self.stack.total(self.stack.counts * (missing * precisions).sum(axis=1)) / 2
+
+    def is_met_by(self, used: Array) -> Array:
+        """For each model, whether these top-ups are enough, and close to the right ones."""
+        misses = (used < self._needed) | (np.abs(used - self.top_ups) > _LEEWAY * np.maximum(self.least, used))
+        return self.stack.total(misses.sum(axis=1)) == 0
+
+
+def rounded_columns(fit: Fit) -> list[int]:
+    """The columns in which a top-up is enough of some component's variance to show."""
+    if fit.tuning.top_ups is None:
+        return []
+    inverses, _ = whiteners(unpack(fit.params, fit.family.d)[2], np.zeros(fit.family.d))
+    return np.flatnonzero((fit.tuning.top_ups * precision_diagonals(inverses) > _LEEWAY).any(axis=0)).tolist()

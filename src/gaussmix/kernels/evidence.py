@@ -1,0 +1,53 @@
+"""The marginal likelihood of scatter matrices under an inverse-Wishart prior, and the strength that maximises it.
+
+With ν pseudo-rows and covariances in blocks of q columns (d for matrices, 1 for variances), the prior has ν + q + 1
+degrees of freedom and the target as its mean. Each scatter comes as its eigenvalues relative to the target.
+"""
+
+import math
+
+from gaussmix.kernels.jit import Array, helper, kernel
+
+_WEAKEST = 1e-24  # pseudo-rows; it lets components differ in spread by any factor that float64 can hold
+_COARSE = math.log(8.0)  # between the strengths that are tried first
+_HALVINGS = 8  # of that interval, which leaves 1%
+
+
+@helper
+def _log_evidence(eigenvalues: Array, dofs: Array, block: int, log_strength: float) -> float:
+    """Less the terms that do not depend on the strength: −(log |target| + d log π) / 2 for each degree of freedom."""
+    strength, d = math.exp(log_strength), eigenvalues.shape[1]
+    prior_dof, total = strength + block + 1, 0.0
+    for j in range(block):
+        total -= len(dofs) * math.lgamma((prior_dof - j) / 2)
+        for c in range(len(dofs)):
+            total += math.lgamma((prior_dof + dofs[c] - j) / 2)
+    total *= d / block
+    for c in range(len(dofs)):
+        total -= d * dofs[c] / 2 * log_strength
+        for j in range(d):
+            total -= (prior_dof + dofs[c]) / 2 * math.log1p(eigenvalues[c, j] / strength)
+    return total
+
+
+@kernel
+def best_strengths(eigenvalues: Array, dofs: Array, spans: Array, block: int, bounds: Array, found: Array) -> None:
+    """For each model, `found` gets the best strength between its two `bounds`, and the log-evidence there.
+
+    `eigenvalues` is (k, d), and `dofs` has each scatter's degrees of freedom.
+    """
+    for m in range(len(spans)):
+        own, own_dofs = eigenvalues[spans[m, 1] : spans[m, 2]], dofs[spans[m, 1] : spans[m, 2]]
+        low, high = math.log(max(bounds[m, 0], _WEAKEST)), math.log(bounds[m, 1])
+        best, value = high, _log_evidence(own, own_dofs, block, high)
+        while best - _COARSE >= low:
+            trial = _log_evidence(own, own_dofs, block, best - _COARSE)
+            if not trial > value:
+                break
+            best, value = best - _COARSE, trial
+        for halving in range(2 * _HALVINGS):  # down and then up, by each step
+            point = best + (2 * (halving % 2) - 1) * _COARSE / (2 << halving // 2)
+            trial = _log_evidence(own, own_dofs, block, point) if low <= point <= high else -math.inf
+            if trial > value:
+                best, value = point, trial
+        found[m, 0], found[m, 1] = math.exp(best), value

@@ -1,0 +1,68 @@
+"""The two halves of a penalised EM step: rows added to the moments, and what they cost the objective."""
+
+import math
+
+from gaussmix.kernels.advance import WEIGHT_FLOOR
+from gaussmix.kernels.jit import Array, kernel
+from gaussmix.kernels.linalg import copy, dot
+from gaussmix.kernels.packed import diagonal_step
+
+
+@kernel
+def steady(
+    moments: Array, spans: Array, top_ups: Array, shares: Array, targets: Array, out: Array, weights: Array
+) -> None:
+    """Packed moments with `top_ups` (k, d) added to the variances, and then pseudo-rows added to each component.
+
+    Row m of `shares` has model m's pseudo-rows for each component, as shares of the real rows: those for the
+    covariance, which are spread as `targets[m]`, and those for the weight. The mixing weights go to `weights`. Those
+    in `out` are what a family pools by.
+    """
+    d = top_ups.shape[1]
+    step = diagonal_step(moments.shape[1], d)
+    for m in range(len(spans)):
+        model, start, stop = spans[m, 0], spans[m, 1], spans[m, 2]
+        total = 0.0
+        for c in range(start, stop):
+            copy(out[c], moments[c])
+            spread, share, spare = out[c, 1 + d :], shares[model, 0], shares[model, 1]
+            weights[c] = moments[c, 0] + (spare if moments[c, 0] > WEIGHT_FLOOR else 0.0)  # No rows, no weight.
+            total += weights[c]
+            for j in range(d):
+                spread[j * step] += top_ups[c, j]
+            if share > 0:
+                pull = share / (moments[c, 0] + share)
+                for j in range(len(spread)):
+                    spread[j] += pull * (targets[model, j] - spread[j])
+                out[c, 0] = (moments[c, 0] + share) / (1 + (stop - start) * share)
+        for c in range(start, stop):
+            weights[c] = max(weights[c] / total, WEIGHT_FLOOR)
+
+
+@kernel
+def penalise(
+    params: Array, factors: Array, spans: Array, top_ups: Array, shares: Array, targets: Array, penalties: Array
+) -> None:
+    """Take ½ tr(top-up Σ⁻¹) off each component's log-density, in `factors`. The other arguments are as in `steady`.
+
+    `penalties` gets each model's penalty for each row, less a constant. A component adds −½ (tr(target Σ⁻¹) + log |Σ|)
+    for each of the covariance's pseudo-rows, and log(k w) for each of the weight's.
+    """
+    d = top_ups.shape[1]
+    step = diagonal_step(factors.shape[1], d)
+    for m in range(len(spans)):
+        model, start, stop = spans[m, 0], spans[m, 1], spans[m, 2]
+        has_prior, misfit, evenness = shares[model, 0] > 0, 0.0, 0.0
+        for c in range(start, stop):
+            for a in range(d):
+                line = factors[c, 1 + d + a * (step - 1) :]  # row a of the inverse Cholesky factor
+                for b in range(a if step == 1 else 0, a + 1):
+                    factors[c, 0] -= 0.5 * line[b] * line[b] * top_ups[c, b]
+                    if has_prior:
+                        below = 0.0 if step == 1 else dot(line, targets[model, b * d :], b)
+                        misfit += line[b] * (2 * below + line[b] * targets[model, b * step])
+                if has_prior:
+                    misfit -= 2 * math.log(line[a])
+            if has_prior and params[c, 0] > 0:  # A user may start from a weight of 0.
+                evenness += math.log((stop - start) * params[c, 0])
+        penalties[model] = shares[model, 1] * evenness - 0.5 * shares[model, 0] * misfit
