@@ -1,12 +1,14 @@
 """The Triton kernels against the CPU's: on a GPU if there is one, and otherwise under Triton's interpreter."""
 
+import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from oracle import start_at
+from oracle import groups, start_at
 
 from gaussmix import GaussianMixture, Mixture, MomentMixture, Sketch
 from gaussmix.em.batch import Batch
@@ -23,6 +25,7 @@ pytest.importorskip("triton")
 from gaussmix.gpu import block, rows  # noqa: E402
 
 pytestmark = pytest.mark.gpu
+RTX_SHARED_BYTES = 101_376
 PRECISIONS = [(np.float32, 1e-4), (np.float64, 1e-10)]
 SHAPES = [("diag", *shape) for shape in [(1, 1, 1), (1009, 2, 7), (211, 200, 3)]]
 SHAPES += [
@@ -138,28 +141,57 @@ def test_a_missing_extra_or_gpu_gets_the_cure(setup, message, faithful_csv):
     assert message in done.stderr.splitlines()[-1]
 
 
-COMPILE = """
-import triton
-from triton.backends.compiler import GPUTarget
-from gaussmix.gpu import kernels
-
-for dtype, precision in ("fp32", "tf32x3"), ("fp64", "ieee"):
-    cases = [(kernels.log_densities, {"FULL": full, "ROWS": 256, "GROUP": 8}) for full in (False, True)]
-    cases += [(kernels.log_densities_by_dot, {"ROWS": 128, "COLUMNS": 16, "PRECISION": precision})]
-    cases += [(kernels.normalise, {"ROWS": 1024, "GROUP": 1, "k": 1})]
-    cases += [(kernels.kernel_sums, {"WEIGHTED": True, "ROWS": 64, "GROUP": 32})]
-    for full, rows, columns in (False, 512, 1), (True, 512, 2), (True, 32, 64):
-        shape = {"FULL": full, "ROWS": rows, "COLUMNS": columns, "PRECISION": precision}
-        cases.append((kernels.moments, {**shape, "WEIGHTED": False, "weights": None}))
-    for kernel, constants in cases:
-        types = {p.name: "i32" if kernel.fn.__annotations__[p.name] is int else "*" + dtype for p in kernel.params}
-        source = triton.compiler.ASTSource(kernel, types | dict.fromkeys(constants, "constexpr"), constants)
-        assert triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]
-"""
+class Tagged(torch.Tensor):
+    pass
 
 
-def test_the_kernels_compile_for_an_h100():
+def test_a_tensor_subclass_gets_tensors_back(faithful):
+    model = GaussianMixture(2, random_state=0).fit(faithful)
+    source = rows.TensorRows(torch.tensor(faithful, device=DEVICE).as_subclass(Tagged))
+    densities = model.mixture_.pdf(source)
+    assert isinstance(densities, torch.Tensor) and densities.device.type == DEVICE
+    np.testing.assert_allclose(densities.cpu(), model.mixture_.pdf(faithful))
+    assert model.predict(source).tolist() == model.predict(faithful).tolist()
+
+
+def test_a_reversed_array_of_another_library_is_read(faithful):
+    """Without a GPU, NumPy stands in for CuPy: both hand their arrays over by DLPack."""
+    library = pytest.importorskip("cupy") if DEVICE == "cuda" else np
+    mixture, X = GaussianMixture(2, random_state=0).fit(faithful).mixture_, library.asarray(faithful)[::-1]
+    scores = mixture.logpdf(X if DEVICE == "cuda" else rows.TensorRows(X))
+    assert isinstance(scores, library.ndarray)
+    np.testing.assert_allclose(scores.tolist(), mixture.logpdf(faithful)[::-1])
+
+
+def test_the_device_is_the_callers_current_one(monkeypatch):
+    monkeypatch.setattr(rows.knobs.runtime, "interpret", False)
+    for name, value in {"is_available": True, "device_count": 4, "current_device": 2}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    assert (rows.find_device("cuda").index, rows.find_device("cuda:0").index) == (2, 0)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_rare_group_is_found_without_copying_the_rows_to_the_host(weighted, monkeypatch):
+    monkeypatch.setattr(block.DeviceBlock, "values", property(lambda self: pytest.fail("The rows were copied.")))
+    X, _ = groups(0, [[0, 0], [9, 0], [0, 40]], [20_000, 20_000, 10])
+    source = rows.TensorRows(torch.tensor(X, device=DEVICE), np.full(len(X), 2.0) if weighted else None)
+    model = GaussianMixture(3, covariance_type="diag", random_state=0).fit(source)
+    assert model.weights_.min() * len(X) == pytest.approx(10, abs=0.5)
+
+
+def test_the_prior_and_the_rounding_work_on_the_device(iris):
+    on_cpu, on_gpu = (GaussianMixture(2, random_state=0, device=device).fit(iris.round()) for device in ("cpu", "cuda"))
+    assert on_gpu.prior_strength_ == pytest.approx(on_cpu.prior_strength_) and on_gpu.prior_strength_ > 0
+    np.testing.assert_allclose(on_gpu.covariances_, on_cpu.covariances_, atol=1e-8)
+    assert on_gpu.bic(iris.round()) == pytest.approx(on_cpu.bic(iris.round()))
+
+
+@pytest.mark.parametrize("capability", [86, 90])
+def test_the_launches_compile_within_a_cards_limits(capability):
     """The interpreter accepts code that the compiler does not, and compiling needs no GPU."""
-    environment = {**os.environ, "TRITON_INTERPRET": "0"}
-    done = subprocess.run([sys.executable, "-c", COMPILE], capture_output=True, text=True, env=environment, check=False)
+    command = [sys.executable, Path(__file__).with_name("gpu_compile.py"), str(capability)]
+    done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "TRITON_INTERPRET": "0"})
     assert done.returncode == 0, done.stderr
+    compiled = [json.loads(line) for line in done.stdout.splitlines()]
+    assert len({kernel["name"] for kernel in compiled}) == 5
+    assert [kernel for kernel in compiled if kernel["spilled"] or kernel["shared"] > RTX_SHARED_BYTES] == []

@@ -50,10 +50,9 @@ class _Strays:
 
 
 def _find_strays(density: Density, limit: float, block: Block) -> Summary:
-    log_density, labels, _ = density.best(block)
-    distances = 2 * (density.factors[labels.astype(np.intp), 0] - log_density)
-    far = np.flatnonzero((distances > limit) & (True if block.weights is None else block.weights > 0))
-    return (_Strays(distances[far], block.values[far]),)
+    far, distances = density.farther_than(block, limit)
+    worst = np.argsort(-distances, kind="stable")[:_MOST_STRAYS]
+    return (_Strays(distances[worst], block.take(far[worst])),)
 
 
 class Strategy:

@@ -14,12 +14,13 @@ from gaussmix.gpu import kernels
 from gaussmix.rows.block import Array, read_only
 
 BUFFER_VALUES = 2**25  # the most log-densities, or partial sums, held at once
-_TILE_VALUES = 2048  # per program, so that it stays in registers
+_TILE_BYTES = 8192  # per program, so that it stays in registers
 _MOST_TILES = 64  # summed in the data's precision before float64 takes over
 
 
-def _tile_values() -> int:
-    return 2**16 if knobs.runtime.interpret else _TILE_VALUES  # The interpreter's cost is per program.
+def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **settings: Any) -> None:
+    # Pipelining in stages takes more shared memory than consumer cards have. Triton 3.10 fuses only when asked.
+    kernel[grid](*arguments, **settings, num_stages=1, enable_fp_fusion=True)
 
 
 class DeviceBlock:
@@ -30,6 +31,8 @@ class DeviceBlock:
     def __init__(self, tensor: torch.Tensor, frequencies: torch.Tensor | None, start: int) -> None:
         self.tensor, self.frequencies, self.start = tensor, frequencies, start
         self.n_rows, self.d = tensor.shape
+        # The interpreter's cost is for each program, so it gets few and large ones.
+        self.tile = 2**16 if knobs.runtime.interpret else _TILE_BYTES // tensor.element_size()
         self.precision = "tf32x3" if tensor.dtype == torch.float32 else "ieee"
 
     @property
@@ -44,6 +47,9 @@ class DeviceBlock:
     def weights(self) -> Array | None:
         return None if self.frequencies is None else read_only(self.frequencies.cpu().numpy())
 
+    def take(self, indices: Array) -> Array:
+        return self.tensor[torch.as_tensor(indices, device=self.tensor.device)].double().cpu().numpy()
+
     def _empty(self, *shape: int) -> torch.Tensor:
         return torch.empty(shape, dtype=self.tensor.dtype, device=self.tensor.device)
 
@@ -57,8 +63,9 @@ class DeviceBlock:
         return self._upload(np.concatenate([factors[:, : 1 + self.d], rest, factors[:, 1 + self.d :]], axis=1))
 
     def _grouping(self, k: int) -> dict[str, int]:
-        group = min(next_power_of_2(k), _tile_values() // 64)
-        return {"GROUP": group, "ROWS": min(_tile_values() // group, 1024)}
+        values = self.tile // 2  # A distance keeps a component's parameters in registers too.
+        group = min(next_power_of_2(k), max(values // 64, 16))
+        return {"GROUP": group, "ROWS": min(values // group, 1024)}
 
     def _e_step(self, table: torch.Tensor) -> Iterator[tuple[slice, torch.Tensor, torch.Tensor]]:
         """For each stretch of rows that fits the buffer: its log-densities, and what `normalise` finds."""
@@ -69,16 +76,14 @@ class DeviceBlock:
             n = len(X)
             logs, found, tiles = self._empty(k, n), self._empty(3, n), cdiv(n, grouping["ROWS"])
             if full and d > 8:
-                columns = min(next_power_of_2(d), 64)
-                rows = min(max(_tile_values() // columns, 64), 512)
-                kernels.log_densities_by_dot[(cdiv(n, rows) * k,)](
-                    X, table, logs, n, d, k, width, rows, columns, self.precision, num_stages=1
-                )
+                columns = min(next_power_of_2(d), 32)
+                rows = min(max(self.tile // columns, 64), 512)
+                arguments = X, table, logs, n, d, k, width, rows, columns, self.precision
+                launch(kernels.log_densities_by_dot, (cdiv(n, rows) * k,), *arguments)
             else:
-                kernels.log_densities[tiles, cdiv(k, grouping["GROUP"])](
-                    X, table, logs, n, d, k, width, full, **grouping
-                )
-            kernels.normalise[(tiles,)](logs, found, n, k, **grouping)
+                grid = tiles, cdiv(k, grouping["GROUP"])
+                launch(kernels.log_densities, grid, X, table, logs, n, d, k, width, full, **grouping)
+            launch(kernels.normalise, (tiles,), logs, found, n, k, **grouping)
             yield slice(low, low + n), logs, found
 
     def _model_sums(self, table: torch.Tensor, weights: torch.Tensor | None) -> torch.Tensor:
@@ -86,13 +91,14 @@ class DeviceBlock:
         (k, width), d = table.shape, self.d
         full, columns = width > 1 + 3 * d, min(next_power_of_2(d), 64)
         columns = max(columns, 16) if full and d > 4 else columns
-        rows = min(max(_tile_values() // (columns**2 if full and columns < 16 else columns), 32), 512)
+        rows = min(max(self.tile // (columns**2 if full and columns < 16 else columns), 32), 512)
         total = torch.zeros(k * (width - d) + 2, dtype=torch.float64, device=table.device)
         for stretch, logs, found in self._e_step(table):
             n, own = found.shape[1], None if weights is None else weights[stretch]
             share = rows * max(_MOST_TILES, cdiv(n * k * width, rows * BUFFER_VALUES))
             parts, patches = self._empty(cdiv(n, share), k * (width - d)).zero_(), cdiv(d, columns)
-            kernels.moments[len(parts) * k, patches, patches if full else 1](
+            launch(
+                kernels.moments, (len(parts) * k, patches, patches if full else 1),
                 self.tensor[stretch], own, table, logs, found, parts, n, d, k, width, width - d, share,
                 full, own is not None, rows, columns, self.precision,
             )  # fmt: skip
@@ -131,6 +137,14 @@ class DeviceBlock:
             (lines if self.frequencies is None else lines * self.frequencies).sum(dim=1, dtype=torch.float64).tolist()
         )
 
+    def farther_than(self, factors: Array, limit: float) -> tuple[Array, Array]:
+        """As `Density.farther_than`. Only those rows' numbers leave the device."""
+        log_density, labels, _ = self.score(factors)
+        distances = 2 * (self._upload(factors[:, 0])[labels.long()] - log_density)
+        is_far = distances > limit
+        (far,) = torch.nonzero(is_far if self.frequencies is None else is_far & (self.frequencies > 0), as_tuple=True)
+        return far.cpu().numpy(), distances[far].double().cpu().numpy()
+
     def kernel_sums(self, centres: Array, rates: Array) -> tuple[Array, float, int]:
         """The test functions' sums, the rows' total weight, and how many rows have any."""
         table = self._table(np.column_stack([np.zeros(len(centres)), centres, rates]))
@@ -140,9 +154,8 @@ class DeviceBlock:
         parts = torch.empty((cdiv(n, share), k), dtype=torch.float64, device=table.device)
         with self._current():
             grid = len(parts), cdiv(k, grouping["GROUP"])
-            kernels.kernel_sums[grid](
-                self.tensor, weights, table, parts, n, self.d, k, width, share, weights is not None, **grouping
-            )
+            arguments = self.tensor, weights, table, parts, n, self.d, k, width, share, weights is not None
+            launch(kernels.kernel_sums, grid, *arguments, **grouping)
         sums = parts.sum(dim=0).cpu().numpy()
         return (
             (sums, n, n)

@@ -28,7 +28,9 @@ def find_device(name: str) -> torch.device:
             f"PyTorch {torch.__version__} finds no CUDA device {name!r}. Check the driver with nvidia-smi and that "
             "this is a CUDA build of PyTorch, or use the CPU."
         )
-    return torch.device(name)
+    # The current device belongs to a thread, and uploads happen on others.
+    index = torch.device(name).index
+    return torch.device("cuda", torch.cuda.current_device() if index is None else index)
 
 
 def free_bytes(device: torch.device) -> float:
@@ -55,8 +57,14 @@ class TensorRows(DeviceRows):
     has_gaps = False
 
     def __init__(self, X: Any, weights: Any = None) -> None:
-        self.library = sys.modules[type(X).__module__.partition(".")[0]]
-        tensor = X.detach() if isinstance(X, torch.Tensor) else torch.from_dlpack(X)
+        if isinstance(X, torch.Tensor):
+            self.library, tensor = torch, X.detach().as_subclass(torch.Tensor)
+        else:
+            # The class that defines the protocol is the library's own, where X's may be a user's subclass.
+            owner = next(cls for cls in type(X).__mro__ if "__dlpack__" in vars(cls))
+            self.library = sys.modules[owner.__module__.partition(".")[0]]
+            is_reversed = min(getattr(X, "strides", None) or [0]) < 0  # PyTorch would abort the process.
+            tensor = torch.from_dlpack(X.copy() if is_reversed else X)
         if tensor.ndim not in (1, 2) or not tensor.numel() or tensor.is_complex():
             raise ValueError(
                 f"Expected rows of real numbers, but the tensor is {tensor.dtype} with shape {tuple(tensor.shape)}."
@@ -102,7 +110,7 @@ class TensorRows(DeviceRows):
         return Survey(float(sum(mass for _, mass in masses)), n_used, 0, 0, np.full(self.n_columns, n_used), masses)
 
     def take(self, indices: Array) -> Array:
-        return self.tensor[torch.as_tensor(indices, device=self.tensor.device)].double().cpu().numpy()
+        return DeviceBlock(self.tensor, None, 0).take(indices)
 
     def map(self, function: Callable[[Any], Any], cost: float, shape: tuple[int, ...], dtype: Any) -> Any:
         """The result stays on the device, as the caller's kind of array."""

@@ -66,6 +66,15 @@ class Density:
         """Three lines: each row's log-density, likeliest component, and that component's probability."""
         return block.device.score(self.factors).cpu().numpy() if block.device else self._score(block)[0]
 
+    def farther_than(self, block: Block, limit: float) -> tuple[Array, Array]:
+        """The numbers of the rows beyond this squared distance from their component, and their distances."""
+        if block.device:
+            return block.device.farther_than(self.factors, limit)
+        log_density, labels, _ = self._score(block)[0]
+        distances = 2 * (self.factors[labels.astype(np.intp), 0] - log_density)
+        far = np.flatnonzero((distances > limit) & (True if block.weights is None else block.weights > 0))
+        return far, distances[far]
+
     def impute(self, block: Block) -> Array:
         filled = block.values.copy()
         if block.has_gaps:

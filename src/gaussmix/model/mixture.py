@@ -136,7 +136,8 @@ class Mixture:
         return result[0] if isinstance(X, int | float | np.number) else result
 
     def pdf(self, X: Any) -> Any:
-        return np.exp(self.logpdf(X))
+        logs = self.logpdf(X)
+        return logs.exp() if hasattr(logs, "exp") else np.exp(logs)  # NumPy cannot reach a tensor on a GPU.
 
     def responsibilities(self, X: Any) -> Any:
         """The probability of each component given each row, as (n, k)."""

@@ -54,7 +54,7 @@ def _pick_by_mass(positions: dict[int, Array], block: Block) -> Summary:
         return ([],)
     reach = np.cumsum(counted_weights(block))
     chosen = np.searchsorted(reach, np.minimum(positions[block.start], np.nextafter(reach[-1], 0)), side="right")
-    return ([block.values[chosen]],)
+    return ([block.take(chosen)],)
 
 
 def _strata(size: int, n: int, rng: np.random.Generator) -> Array:

@@ -68,6 +68,9 @@ class Block:
         _ = self.has_gaps
         return self.as_type(np.float64)
 
+    def take(self, indices: Array) -> Array:
+        return self.values[indices]
+
     @property
     def has_gaps(self) -> bool:
         if self._has_gaps is None:
