@@ -24,6 +24,11 @@ def check_count(name: str, value: object, least: int) -> None:
         raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
 
 
+def is_whole(value: Any) -> bool:
+    """Such as 3 or 1e4."""
+    return isinstance(value, Real) and float(value).is_integer()
+
+
 def check_amount(name: str, value: object, or_auto: bool = False) -> None:
     if not (or_auto and is_auto(value)) and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
         either = "'auto' or " if or_auto else ""
@@ -43,7 +48,11 @@ def frozen(name: str, values: ArrayLike) -> Array:
 
 
 def make_rng(random_state: Any) -> np.random.Generator:
-    """A generator from None, a seed, a Generator or a RandomState. The last two are advanced."""
+    """A generator from None, a seed, a Generator or a RandomState. The last two are advanced, and None
+    draws from NumPy's global state, as in scikit-learn, so that `np.random.seed` counts.
+    """
+    if random_state is None:
+        return np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32))  # noqa: NPY002
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**32, size=4, dtype=np.uint32))
     try:

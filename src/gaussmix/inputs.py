@@ -4,6 +4,8 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -28,12 +30,19 @@ def _table_columns(table: Any) -> tuple[Columns, tuple[str, ...] | None]:
         raise ValueError("The table has no columns.")
     columns = []
     for series in table.iter_columns():
-        if not (series.dtype.is_numeric() or series.dtype == nw.Boolean or series.null_count() == len(series)):
+        column = series.to_numpy()
+        if column.dtype.kind in "fiub":
+            columns.append(column)
+        elif series.dtype.is_numeric() or series.dtype == nw.Boolean or series.null_count() == len(series):
+            columns.append(series.cast(nw.Float64).to_numpy())
+        elif column.dtype == object and all(
+            isinstance(cell, Real | Decimal) for cell in series.drop_nulls().to_numpy()
+        ):
+            columns.append(np.where(series.is_null().to_numpy(), np.nan, column).astype(np.float64))
+        else:
             raise ValueError(
                 f"Column {series.name!r} holds {series.dtype} values, not numbers. Leave it out or convert it."
             )
-        column = series.to_numpy()
-        columns.append(column if column.dtype.kind in "fiub" else series.cast(nw.Float64).to_numpy())
     named = all(isinstance(name, str) for name in table.columns)
     return Columns(columns), tuple(table.columns) if named else None
 
@@ -130,7 +139,7 @@ def _host_rows(X: Any, sample_weight: Any, n_jobs: int | None, like: ModelColumn
         raise ValueError("Expected data, but got None.")
     if _is_path(X):
         return _file_rows(X, sample_weight, n_jobs, like)
-    if hasattr(X, "__dask_graph__"):
+    if hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None:  # An xarray has the method either way.
         from gaussmix.rows.dask import DaskRows
 
         return DaskRows(X, sample_weight)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.checks import make_rng
+from gaussmix.checks import is_whole, make_rng
 from gaussmix.model.density import Density
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
@@ -127,7 +126,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
         """Independent rows and their components. `random_state` defaults to the estimator's."""
         mixture = self.mixture_
-        if not isinstance(n_samples, Integral) or n_samples < 1:
+        if not is_whole(n_samples) or n_samples < 1:
             raise ValueError(f"Invalid value for 'n_samples': {n_samples!r}. Ask for at least one row.")
         return mixture._sample(n_samples, self.random_state if random_state is None else random_state, self.n_jobs)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+import sklearn.mixture
 
 from gaussmix.checks import check_choice, check_count, is_auto, make_rng
 from gaussmix.em.bootstrap import bootstrap_em
@@ -18,12 +19,19 @@ from gaussmix.estimators.base import MixtureEstimator
 from gaussmix.estimators.starts import NAMED_STARTS, NamedStart
 from gaussmix.inputs import as_rows, check_columns
 from gaussmix.kernels.packed import with_layout
+from gaussmix.model.density import Density
 from gaussmix.model.uncertainty import Bootstrap
 from gaussmix.rows.base import Rows
 
+# Steps of scikit-learn's loop, which its subclasses override to change the model. The fused passes call none of them.
+_HOOKS = (
+    "_initialize_parameters", "_initialize", "_e_step", "_m_step", "_compute_lower_bound", "_estimate_log_prob",
+    "_estimate_log_weights", "_estimate_weighted_log_prob", "_estimate_log_prob_resp", "_set_parameters",
+)  # fmt: skip
 
-class GaussianMixture(MixtureEstimator):
-    """A Gaussian mixture fitted by EM. It replaces `sklearn.mixture.GaussianMixture`.
+
+class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
+    """A Gaussian mixture fitted by EM. It replaces, and is a subclass of, `sklearn.mixture.GaussianMixture`.
 
     Parameters
     ----------
@@ -165,6 +173,11 @@ class GaussianMixture(MixtureEstimator):
         return self
 
     def _request(self, rows: Rows, warm: bool) -> tuple[Options, np.random.Generator]:
+        if overridden := [name for name in _HOOKS if getattr(type(self), name) is not getattr(GaussianMixture, name)]:
+            raise TypeError(
+                f"{type(self).__name__} overrides {', '.join(overridden)}, which gaussmix never calls while it fits. "
+                "Subclass sklearn.mixture.GaussianMixture instead."
+            )
         check_choice("init_params", self.init_params, ("auto", *NAMED_STARTS))
         check_count("verbose", self.verbose, 0)
         check_count("verbose_interval", self.verbose_interval, 1)
@@ -206,6 +219,18 @@ class GaussianMixture(MixtureEstimator):
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -np.inf
         self.selection_ = result.selection
 
+    def _estimate_log_prob(self, X: Any, xp: Any = None) -> Any:
+        """Each row's log-density under each component, as (n, k). scikit-learn's other helpers build on it."""
+        mixture, rows = self._prepare(X)
+        alone = mixture._density.params.copy()
+        alone[:, 0] = 1.0
+        densities = (Density(component[None], mixture.n_features) for component in alone)
+        return np.stack([rows.map(density.logpdf, density.cost, (), rows.dtype) for density in densities], axis=1)
+
+    def _estimate_log_weights(self, xp: Any = None) -> Any:
+        with np.errstate(divide="ignore"):
+            return np.log(self.mixture_.weights)
+
     def _n_parameters(self) -> int:
         family, held = self._family(), self._result.rules.held if hasattr(self, "_result") else None
         return family.n_parameters(len(self.means_)) - (held.n_parameters(family) if held else 0)
@@ -236,5 +261,5 @@ class GaussianMixture(MixtureEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan, tags.array_api_support = True, False
         return tags

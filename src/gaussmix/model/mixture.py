@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gaussmix.checks import checked_names, frozen, make_rng
+from gaussmix.checks import checked_names, frozen, is_whole, make_rng
 from gaussmix.inputs import as_rows, check_columns
 from gaussmix.kernels.packed import pack, unpack
 from gaussmix.model.blobs import Blobs
@@ -25,6 +25,7 @@ from gaussmix.rows.base import Rows
 from gaussmix.rows.block import Array
 
 FORMAT_VERSION = 1
+_WEIGHT_SLACK = 0.0101  # Weights that were printed to two places, such as three of 0.33, miss 1 by this much.
 
 
 class Mixture:
@@ -32,7 +33,7 @@ class Mixture:
 
     Parameters
     ----------
-    weights : (k,), summing to 1.
+    weights : (k,), summing to 1. Rounded ones, within 0.01 of that, are rescaled.
     means : (k, d), or (k,) for one column.
     covariances : variances, not standard deviations: (k,) spherical, (k, d) diagonal, or (k, d, d).
     feature_names : the columns' names, which tables are then checked against.
@@ -45,8 +46,10 @@ class Mixture:
         self._covariances = spread = frozen("covariances", covariances)
         if self._weights.ndim != 1 or not self._weights.size:
             raise ValueError(f"The weights must have shape (k,); got {self._weights.shape}.")
-        if self._weights.min() < 0 or abs(self._weights.sum() - 1) > 1e-6:
+        if self._weights.min() < 0 or abs(self._weights.sum() - 1) > _WEIGHT_SLACK:
             raise ValueError(f"The weights must be at least 0 and sum to 1; they sum to {self._weights.sum():.9g}.")
+        if abs(self._weights.sum() - 1) > 1e-6:
+            self._weights = frozen("weights", self._weights / self._weights.sum())
         k = len(self._weights)
         if self._means.ndim not in (1, 2) or len(self._means) != k or not self._means.size:
             raise ValueError(f"With {k} weights the means must have shape ({k},) or ({k}, d); got {self._means.shape}.")
@@ -156,7 +159,7 @@ class Mixture:
         return self._sample(n, random_state, None)
 
     def _sample(self, n: int, random_state: Any, n_jobs: int | None) -> tuple[Array, Array]:
-        if not isinstance(n, Integral) or n < 0:
+        if not is_whole(n) or n < 0:
             raise ValueError(f"The number of rows to sample must be an integer of at least 0; got {n!r}.")
         return draw_rows(self._weights, self._means, self._roots, int(n), make_rng(random_state), n_jobs)
 
@@ -293,13 +296,22 @@ class Mixture:
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Mixture:
-        """The distribution of a fitted scikit-learn GaussianMixture."""
+        """The distribution of a fitted scikit-learn GaussianMixture or BayesianGaussianMixture.
+
+        The Bayesian one scores rows with weights other than its `weights_`, which sum to under 1. Those are taken and
+        rescaled, so the responsibilities are its own, and the log-densities are its scores plus one constant.
+        """
         if not hasattr(model, "means_"):
             raise ValueError(f"This {type(model).__name__} is not a fitted Gaussian mixture. Fit it first.")
         covariances = np.asarray(model.covariances_)
         if getattr(model, "covariance_type_", model.covariance_type) in ("tied", "EEE"):
             covariances = np.broadcast_to(covariances, (len(model.means_), *covariances.shape))
-        return cls(model.weights_, model.means_, covariances, getattr(model, "feature_names_in_", None))
+        weights = model.weights_
+        if hasattr(model, "degrees_of_freedom_"):
+            peaks = cls(np.ones(len(weights)) / len(weights), model.means_, covariances)._density.factors[:, 0]
+            logs = np.diagonal(model._estimate_weighted_log_prob(model.means_)) - peaks
+            weights = np.exp(logs - np.logaddexp.reduce(logs))
+        return cls(weights, model.means_, covariances, getattr(model, "feature_names_in_", None))
 
     def _sklearn_attributes(self, family: Family) -> dict[str, Any]:
         k, d = self._means.shape

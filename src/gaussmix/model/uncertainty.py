@@ -27,9 +27,15 @@ class Resampler:
         key = block.start, block.n_rows
         if self._kept is not None and key in self._kept:
             return self._kept[key]
-        draws = -np.log1p(-np.random.Generator(np.random.PCG64(self.seed).advance(key[0])).random(key[1]))
-        if (counts := block.weights) is not None:  # A frequency w stands for w rows: mean w, variance w.
-            draws = counts + np.minimum(np.sqrt(counts), counts) * (draws - 1)
+        uniforms = np.random.Generator(np.random.PCG64(self.seed).advance(key[0])).random(key[1])
+        draws = -np.log1p(-uniforms)
+        if (counts := block.weights) is not None:
+            from scipy.special import gammaincinv
+
+            # A frequency w stands for w rows, whose weights sum to a Gamma(w). Its quantile takes one number a row.
+            draws *= counts > 0
+            several = (counts > 0) & (counts != 1)
+            draws[several] = gammaincinv(counts[several], uniforms[several])
         draws = read_only(draws)
         if self._kept is not None:
             self._kept[key] = draws

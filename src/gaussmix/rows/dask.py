@@ -9,12 +9,18 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.utils import key_split
 
 from gaussmix.rows.array import block_length
 from gaussmix.rows.base import Rows, Summary, add
 from gaussmix.rows.block import Array, Block, cut_blocks, unmasked
 
 _FAN_IN = 8
+_WEIGHT_COLUMN = "__sample_weight__"
+_NO_FIXED_ORDER = (
+    "These rows come from a shuffle, set_index or merge, so their order changes each time they are computed, and "
+    "separate weights cannot follow it. Pass a frame and name its column of weights, or persist the frame first."
+)
 
 
 class _Job:
@@ -45,13 +51,33 @@ def _take(values: Array, indices: Array) -> Array:
     return unmasked(values[indices])
 
 
+def _map_frame(frame: Any, job: _Job, shape: tuple[int, ...], result_type: Any, partition_info: Any) -> Any:
+    import pandas as pd
+
+    values = frame.to_numpy(np.float64, na_value=np.nan).reshape(len(frame), -1 if len(frame) else 1)
+    result = _map_partition(values, job, shape, result_type, [partition_info["number"]])
+    return (pd.DataFrame if shape else pd.Series)(result, index=frame.index)
+
+
+def _sorted_rows(values: Array) -> Array:
+    return values[np.lexsort(values.T)]
+
+
 def _as_array(collection: Any) -> Any:
     if isinstance(collection, da.Array):
         return collection
+    if not hasattr(collection, "to_dask_array"):
+        return collection.data  # an xarray
     for name, dtype in collection.dtypes.items() if collection.ndim == 2 else [(collection.name, collection.dtype)]:
-        if dtype.kind not in "fiub":
+        held = dtype.categories.dtype if hasattr(dtype, "categories") else dtype
+        if held.kind not in "fiub" and held != np.dtype(object):
             raise ValueError(f"Column {name!r} holds {dtype} values, not numbers. Leave it out or convert it.")
     return collection.astype(np.float64).to_dask_array()
+
+
+def _is_shuffled(array: Any) -> bool:
+    """Whether it comes from a shuffle, as `set_index` and `merge` do. Each run of one puts the rows in a new order."""
+    return any("barrier" in key_split(key) for key in array.__dask_graph__())
 
 
 def _with_lengths(array: Any) -> Any:
@@ -61,6 +87,8 @@ def _with_lengths(array: Any) -> Any:
 class DaskRows(Rows):
     def __init__(self, X: Any, weights: Any = None) -> None:
         if isinstance(weights, str):
+            if weights not in getattr(X, "columns", ()):
+                raise ValueError(f"sample_weight is {weights!r}, but the Dask collection has no such column.")
             X, weights = X.drop(columns=weights), X[weights]
         if all(isinstance(name, str) for name in getattr(X, "columns", [0])):
             self.names = tuple(X.columns)
@@ -73,22 +101,34 @@ class DaskRows(Rows):
         self.array = array.rechunk({1: -1}) if array.numblocks[1] > 1 else array
         self.n_columns, self.weights, self.weighted = array.shape[1], weights, weights is not None
         self.dtype = np.float32 if array.dtype == np.float32 else np.float64
+        self._shuffled = X if hasattr(X, "map_partitions") and _is_shuffled(self.array) else None
+
+    def _in_fixed_order(self) -> tuple[Any, Any]:
+        """A shuffled frame's values and weights, from one run of the shuffle, and in the same order in every pass."""
+        frame: Any = self._shuffled
+        if self.weights is None:
+            return self.array.map_blocks(_sorted_rows, dtype=np.float64), None
+        if not hasattr(self.weights, "map_partitions"):
+            raise ValueError(_NO_FIXED_ORDER)
+        frame = frame if frame.ndim == 2 else frame.to_frame()
+        both = _as_array(frame.assign(**{_WEIGHT_COLUMN: self.weights})).map_blocks(_sorted_rows, dtype=np.float64)
+        both = _with_lengths(both)
+        return both[:, :-1], both[:, -1]
 
     @functools.cached_property
     def _partitions(self) -> list[tuple[Any, Any, int, int]]:
         """Each one's values, weights, first row and length. A frame is read once to find the lengths."""
-        array = _with_lengths(self.array)
+        array, given = (self.array, self.weights) if self._shuffled is None else self._in_fixed_order()
+        array = _with_lengths(array)
         lengths = array.chunks[0]
         if not sum(lengths):
             raise ValueError("The data is empty: the Dask collection has 0 rows.")
         starts = np.cumsum([0, *lengths]).tolist()
         weights: Any = [None] * len(lengths)
-        if self.weights is not None:
-            given = (
-                _with_lengths(_as_array(self.weights))
-                if dask.is_dask_collection(self.weights)
-                else np.asarray(self.weights)
-            )
+        if given is not None:
+            given = _with_lengths(_as_array(given)) if dask.is_dask_collection(given) else np.asarray(given)
+            if self._shuffled is None and dask.is_dask_collection(given) and _is_shuffled(given):
+                raise ValueError(_NO_FIXED_ORDER)
             if given.shape != (starts[-1],):
                 raise ValueError(f"sample_weight has shape {given.shape}, but the data has {starts[-1]} rows.")
             weights = da.asarray(given).rechunk((lengths,)).to_delayed()
@@ -110,7 +150,11 @@ class DaskRows(Rows):
         return tuple(np.array(part) if isinstance(part, np.ndarray) else part for part in level[0].compute())
 
     def map(self, function: Callable[[Block], Array], cost: float, shape: tuple[int, ...], dtype: Any) -> Any:
-        """A lazy Dask array."""
+        """A lazy Dask array. A shuffled frame gets a series or a frame, whose index says which row is which."""
+        if self._shuffled is not None:
+            settings = {"job": self._job(function, cost), "shape": shape, "result_type": dtype}
+            meta = _map_frame(self._shuffled._meta, **settings, partition_info={"number": 0})
+            return self._shuffled.map_partitions(functools.partial(_map_frame, **settings), meta=meta)
         return self.array.map_blocks(
             functools.partial(_map_partition, job=self._job(function, cost), shape=shape, result_type=dtype),
             chunks=(self.array.chunks[0], *((size,) for size in shape)),
