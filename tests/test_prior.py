@@ -87,6 +87,23 @@ def test_no_step_lowers_the_objective(code, solver, prior, form, iris):
     assert never_falls(model.lower_bounds_) and model.lower_bounds_[-1] > model.lower_bounds_[0]
 
 
+@pytest.mark.parametrize("code", ["VVE", "EVE"])
+def test_a_fit_on_the_edge_of_ample_rows_settles(code):
+    for seed in range(80, 90):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(200, 4)) + 3 * rng.normal(size=(3, 4))[rng.integers(3, size=200)]
+        X[rng.random(X.shape) < 0.25] = np.nan
+        assert never_falls(GaussianMixture(3, covariance_type=code, random_state=0).fit(X).lower_bounds_)
+
+
+@codes
+@pytest.mark.parametrize("unit", [1e-100, 1e80])
+def test_extreme_units_change_nothing(code, unit):
+    X = groups(0, [[0, 0], [4, 4]], [30, 30], [1, 1.5])[0]
+    plain, moved = (GaussianMixture(2, covariance_type=code, random_state=0).fit(rows) for rows in (X, X * unit))
+    np.testing.assert_allclose(moved.mixture_.variances / unit**2, plain.mixture_.variances, rtol=5e-3)
+
+
 def test_a_step_that_falls_is_recorded(faithful):
     """A ridge is no part of any objective, so with one the likelihood can fall."""
     start = start_at(GaussianMixture(2, random_state=0).fit(faithful).mixture_, "full")
@@ -170,7 +187,10 @@ def test_every_source_of_rows_gets_the_same_prior(tmp_path):
 
 
 def test_fixed_parameters_stay_under_a_prior():
-    X, truth = groups(0, 9 * np.eye(2, 6), [12, 12])[0], Mixture([0.5, 0.5], 9 * np.eye(2, 6), [np.eye(6)] * 2)
+    X, truth = (
+        groups(0, 9 * np.eye(2, 6), [12, 12])[0] * [1, 1, 1, 1, 1, 0],
+        Mixture([0.5, 0.5], 9 * np.eye(2, 6), [np.eye(6)] * 2),
+    )
     model = GaussianMixture(**start_at(truth, "full"), fixed={"means": [0], "covariances": [1]}).fit(X)
     assert model.prior_strength_ > 0 and never_falls(model.lower_bounds_)
     assert (model.means_[0] == truth.means[0]).all() and np.allclose(model.covariances_[1], np.eye(6))
@@ -224,10 +244,13 @@ def test_a_trial_that_fails_does_not_end_the_search():
 
 
 @pytest.mark.parametrize("kind", TYPES)
-def test_a_mean_that_was_never_observed_is_named_and_gets_no_standard_error(kind):
-    X, labels = groups(0, [[0, 0], [12, 12]], [200, 200])
+@pytest.mark.parametrize("apart", [5, 12])
+def test_a_mean_that_was_never_observed_is_named_and_gets_no_standard_error(kind, apart):
+    X, labels = groups(0, [[0, 0], [apart, apart]], [200, 200])
     X[labels == 1, 1] = np.nan
-    with pytest.warns(DegenerateFitWarning, match="No row of component 1 has column 1, so its mean there is not"):
+    with pytest.warns(
+        DegenerateFitWarning, match="Hardly any row of component 1 has column 1, so its mean there is not"
+    ):
         model = GaussianMixture(2, covariance_type=kind, random_state=0).fit(X)
     errors = model.bootstrap(X, 19).standard_errors
     assert np.isnan(errors["means"]).tolist() == [[False, False], [False, True]]

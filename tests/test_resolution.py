@@ -20,6 +20,9 @@ def column(kind):
     return {
         "tenths": normal.round(1),
         "arithmetic's noise": np.where(np.arange(2000) % 2, normal.round() / 10, normal.round() * 0.1),
+        "differences": (100 + np.arange(2000) / 10 + normal.round() / 10).round(1) - (100 + np.arange(2000) / 10),
+        "half in float32": np.where(np.arange(2000) % 2, normal.round() / 10, np.float32(normal.round() / 10)),
+        "an imputed mean": np.where(some, 20.004, normal.round()),
         "a few finer": np.where(some, normal.round(1), normal.round()),
         "log counts": np.log1p(np.where(some, rng.poisson(100, 2000), rng.poisson(0.5, 2000))),
         "zeros among whole numbers": np.where(np.arange(2000) % 3, normal.round(), 0),
@@ -37,6 +40,10 @@ def step_at(x, value):
     [
         ("tenths", 20, 0.1),
         ("arithmetic's noise", 1.9, 0.1),
+        ("differences", 1.9, 0.1),
+        ("half in float32", 1.9, 0.1),
+        ("an imputed mean", 20, 1),
+        ("an imputed mean", 21, 1),
         ("a few finer", 20, 1),
         ("log counts", 0, np.log(2)),
         ("log counts", np.log(101), np.log(102 / 101)),
@@ -48,8 +55,15 @@ def test_the_step_is_the_one_at_the_value(kind, value, step):
     assert step_at(column(kind), value) == pytest.approx(step, rel=0.02)
 
 
-def test_two_point_masses_with_values_between_are_no_grid():
-    assert step_at(np.random.default_rng(0).normal(0.5, 1.2, 1000).clip(0, 1), 0) < 0.01
+@pytest.mark.parametrize(("masses", "between"), [([0, 100], 30), ([0, 100], 1000), ([0, 50, 100], 300)])
+def test_a_few_point_masses_with_values_between_are_no_grid(masses, between):
+    x = np.append(np.repeat(masses, 400), np.random.default_rng(0).uniform(20, 80, between))
+    assert step_at(x, 0) < 3
+
+
+def test_a_small_tight_group_keeps_its_spread():
+    x = groups(0, [0, 1e4], [500, 5000], [1e-3, 1e3])[0]
+    assert np.sqrt(GaussianMixture(2, random_state=0).fit(x).covariances_[0].item()) == pytest.approx(1e-3, rel=0.1)
 
 
 def test_well_resolved_columns_are_left_exact():

@@ -184,7 +184,7 @@ class Strategy:
         for i, (earlier, start) in enumerate(zip(found, starts, strict=True) if same else ()):
             if start.max_steps == 0:
                 fits[i] = replace(earlier, converged=earlier.converged and self.rules.per_row)
-            elif fits[i].tuning.is_plain and earlier.tuning.is_plain:  # Otherwise the objective has changed.
+            elif fits[i].n_legs == 1 and fits[i].tuning.is_plain and earlier.tuning.is_plain:  # one objective
                 fits[i].trace = np.append(earlier.trace[:-1], fits[i].trace)
         self._offer(fits, starts)
 

@@ -30,6 +30,8 @@ def _cause_and_cure(fit: Fit, flaws: list[Flaw], rows: Rows) -> tuple[str, str]:
         cause = f"rests on {count:.0f} rows, too few for its own covariance in {d} column{'s' * (d > 1)}"
         has_enough = rows.survey.n_observations >= 3 * len(fit.params)
         cure = "Use prior='auto' and reg_covar='auto', which steady it" if has_enough else "Use fewer components"
+    if len(fit.params) == 1 and "fewer components" in cure:
+        cure = "Use more rows"
     others = len(flaws) - 1
     also = f" ({others} more {'is' if others == 1 else 'are'} degenerate too)" if others else ""
     return f"component {component} {cause}{also}", cure
@@ -75,7 +77,7 @@ def _undetermined(fit: Fit, rows: Rows) -> str | None:
         cause = f"has both {column_label(rows.names, a)} and {column_label(rows.names, b)}, so their covariance"
         cure, others = "Use 'diag'", int(found.covariances.sum()) // 2 - 1
     also = f", nor are {others} more like it" if others else ""
-    return f"No row of component {component} {cause} is not determined by the data{also}. {cure}, or do not read it."
+    return f"Hardly any row of component {component} {cause} is not determined{also}. {cure}, or do not read it."
 
 
 def find_warnings(

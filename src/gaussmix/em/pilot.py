@@ -29,20 +29,21 @@ class Pilot:
         self.rows = ArrayRows(values, None if (weights == 1).all() else weights, source.names, source.n_jobs)
         self._ordered = ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
         self.has_gaps = bool(np.isnan(ordered[:, -1]).any())
+        self.least_observed = float((~np.isnan(ordered)).mean(axis=1).min()) if self.has_gaps else 1.0  # a share
         self.block = Block(values, has_gaps=self.has_gaps)
         if (huge := np.fmax(-ordered[:, 0], np.fmax.reduce(ordered, axis=1)) > LARGEST).any():
             raise ValueError(
                 f"Values in {column_label(source.names, int(huge.argmax()))} are too large to square. Rescale them."
             )
         described = np.array([describe_column(column) for column in ordered]).T.copy()
-        self.n_distinct, self.step, self._median_gaps, self.scale = described
+        self.n_distinct, self.step, self._median_gaps, self.scale, spans = described
         self.constant = self.scale == 0
         if (tiny := ~self.constant & (self.scale < 1 / LARGEST)).any():
             raise ValueError(
                 f"Values in {column_label(source.names, int(tiny.argmax()))} are too close together to square. "
                 "Rescale them."
             )
-        floor = np.where(self.constant, NO_SPREAD_FLOOR, _FLOOR_SHARE * self.scale**2)
+        floor = np.where(self.constant, NO_SPREAD_FLOOR, np.minimum(_FLOOR_SHARE * self.scale**2, spans**2))
         # Nor can a variance be known more finely than float64 holds the values.
         floor = np.maximum(floor, (1e-15 * np.nan_to_num(np.abs(ordered[:, 0])) * self.constant) ** 2)
         self.floor = np.append(floor, floor[~self.constant].min() if not self.constant.all() else floor.max())

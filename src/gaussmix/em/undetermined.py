@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix.em.tuning.flaws import NO_ROWS
 from gaussmix.model.density import Density
 from gaussmix.model.families import Family
 from gaussmix.rows.base import Rows, Summary
 from gaussmix.rows.block import Array, Block, counted_weights
+
+# A component that lacks a column takes a few of its neighbours' rows and closes on them. They tell nothing of it.
+_STRAY_ROWS, _STRAY_SHARE = 6, 0.05
 
 
 class Undetermined(NamedTuple):
@@ -18,21 +20,24 @@ class Undetermined(NamedTuple):
 
 
 def _count_observed(density: Density, in_pairs: bool, block: Block) -> Summary:
-    shares, seen = density.responsibilities(block) * counted_weights(block)[:, None], 1.0 * ~np.isnan(block.values)
-    return (np.array([(seen.T * share) @ seen for share in shares.T]) if in_pairs else shares.T @ seen,)
+    """The weight of the rows that each component wins, and of those that have each column or pair of columns."""
+    wins = (density.labels(block) == np.arange(len(density.params))[:, None]) * counted_weights(block)
+    seen = 1.0 * ~np.isnan(block.values)
+    return wins.sum(axis=1), np.array([(seen.T * won) @ seen for won in wins]) if in_pairs else wins @ seen
 
 
 def find_undetermined(rows: Rows, family: Family, params: Array) -> Undetermined | None:
     if not rows.survey.n_partial:
         return None
     density = Density(params, family.d)
-    (counts,) = rows.reduce(functools.partial(_count_observed, density, family.full), density.cost)
-    counts = counts * rows.survey.n_observations / rows.survey.mass
-    means = (np.diagonal(counts, axis1=1, axis2=2) if family.full else counts) < NO_ROWS
+    sizes, counts = rows.reduce(functools.partial(_count_observed, density, family.full), density.cost)
+    limits = np.minimum(_STRAY_ROWS * rows.survey.mass / rows.survey.n_observations, _STRAY_SHARE * sizes)
+    is_lacking = (limits > counts.T).T
+    means = np.diagonal(is_lacking, axis1=1, axis2=2) if family.full else is_lacking
     if family.code[1] == "I":  # Any column tells a sphere's variance.
-        covariances = np.zeros(counts.shape, bool)
+        covariances = np.zeros(is_lacking.shape, bool)
     elif "V" in family.code[1:]:
-        covariances = counts < NO_ROWS
+        covariances = is_lacking
     else:  # Any component tells a shared shape.
-        covariances = np.broadcast_to(counts.sum(axis=0) < NO_ROWS, counts.shape)
+        covariances = np.broadcast_to(is_lacking.all(axis=0), is_lacking.shape)
     return Undetermined(means, covariances) if means.any() or covariances.any() else None

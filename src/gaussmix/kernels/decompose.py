@@ -87,7 +87,7 @@ def _sweep(model: Array, frames: Array, rotated: Array, d: int, descending: bool
                 across += pull * 2 * rotated[c, p * d + q]
             if along >= 0 and abs(across) <= 1e-10 * along:
                 continue
-            radius = math.sqrt(along * along + across * across)
+            radius = math.hypot(along, across)
             if not radius > 0:
                 continue
             major = math.sqrt(0.5 + 0.5 * abs(along) / radius)
@@ -179,8 +179,9 @@ def decompose(
                 observed[c, 0] = math.exp(cholesky(model[c, 1 + d :], floor, rotated[c]) / d)
                 pooled += model[c, 0] * observed[c, 0]
             for c in range(k):
+                scale = math.exp(math.log(pooled) - math.log(observed[c, 0]))  # A reordered quotient can overflow.
                 for j in range(1 + d, model.shape[1]):
-                    model[c, j] *= pooled / observed[c, 0]
+                    model[c, j] *= scale
             continue
         is_free = orientation == VARIABLE
         for c in range(k):

@@ -1,27 +1,38 @@
 """The step in which a column was recorded, at each of its values.
 
 Steps vary along a column: logs of counts close up, and means of questionnaire items lie on a coarse grid with a few
-rows between its points. So a value's step is its distance to the nearest value that is about as common.
+rows between its points. So a value's grid is the chain of values around it that are about as common as each other.
 """
 
 import math
 
+import numpy as np
+
 from gaussmix.kernels.jit import Array, helper, kernel
 
-_SAME = 1e-14  # Values that differ by less than this share differ by the rounding of arithmetic alone.
+_LAST_DIGITS = 1e-14  # of a value: what any arithmetic on it gets wrong
+_CANCELLED = 1e-10  # of a value, and of its column's range: what a difference of larger numbers gets wrong
 _ALIKE = 4  # Neighbours on a grid are seldom further apart in frequency than this factor.
 _GRADUAL = 2  # Nor does a step change faster: log(1 + count) goes from 0.69 to 0.41.
-_STRAYS = 0.1  # Two common values are a grid only if the rows between them are under this share of either.
+_REACH = 3  # steps along the grid, each way. As many in a row are a grid whatever lies between its points.
+_STRAYS = 2  # other values within a step of a shorter chain. With more, its ends are point masses in a continuum.
+
+
+@helper
+def _are_same(a: float, b: float, extent: float) -> bool:
+    """Whether a ≤ b are one recorded value, which arithmetic or float32 has parted."""
+    noise = max(_LAST_DIGITS * abs(b), _CANCELLED * min(abs(b), extent))
+    return b - a <= noise or np.float32(a) == b or np.float32(b) == a
 
 
 @helper
 def _tally(ordered: Array, weights: Array, values: Array, counts: Array) -> int:
     """List a sorted column's distinct values and their frequencies, and return their number. NaN sorts last."""
-    size = 0
-    for i in range(len(ordered)):
-        if math.isnan(ordered[i]):
-            break
-        if size == 0 or ordered[i] - values[size - 1] > _SAME * abs(ordered[i]):
+    size, n = 0, len(ordered)
+    while n > 0 and math.isnan(ordered[n - 1]):
+        n -= 1
+    for i in range(n):
+        if size == 0 or not _are_same(values[size - 1], ordered[i], ordered[n - 1] - ordered[0]):
             values[size], counts[size] = ordered[i], 0.0
             size += 1
         counts[size - 1] += weights[i]
@@ -29,10 +40,10 @@ def _tally(ordered: Array, weights: Array, values: Array, counts: Array) -> int:
 
 
 @helper
-def _next_alike(counts: Array, start: int, direction: int, allowance: float) -> int:
-    """The nearest value that is about as common as `start`, or -1 if more than `allowance` of its rows intervene."""
+def _next_alike(counts: Array, start: int, direction: int) -> int:
+    """The nearest value that is about as common as `start`, or -1 if as many rows as it has come first."""
     between, i = 0.0, start + direction
-    while 0 <= i < len(counts) and between < allowance * counts[start]:
+    while 0 <= i < len(counts) and between < counts[start]:
         if counts[i] * _ALIKE >= counts[start]:
             return i
         between += counts[i]
@@ -41,47 +52,55 @@ def _next_alike(counts: Array, start: int, direction: int, allowance: float) -> 
 
 
 @helper
-def _grid_neighbour(values: Array, counts: Array, i: int) -> int:
-    """The nearest value on the same grid, or -1. A grid has three points in a row, or next to nothing between two."""
-    best = -1
+def _grid_step(values: Array, counts: Array, i: int, gaps: Array) -> float:
+    """The step of the grid that value i is on, or 0 if there is none. `gaps` is room for the chain's, kept sorted."""
+    length, own, most_between = 0, 0.0, 0
     for direction in range(-1, 2, 2):
-        other = _next_alike(counts, i, direction, 1.0)
-        is_grid = other >= 0 and (
-            _next_alike(counts, i, direction, _STRAYS) >= 0
-            or _next_alike(counts, i, -direction, 1.0) >= 0
-            or _next_alike(counts, other, direction, 1.0) >= 0
-        )
-        if is_grid and (best < 0 or values[other] - values[i] < values[i] - values[best]):
-            best = other
-    return best
+        here = i
+        for link in range(_REACH):
+            other = _next_alike(counts, here, direction)
+            if other < 0:
+                break
+            gap, place = abs(values[other] - values[here]), length
+            while place > 0 and gaps[place - 1] > gap:
+                gaps[place] = gaps[place - 1]
+                place -= 1
+            gaps[place], length = gap, length + 1
+            own, most_between = max(own, gap) if link == 0 else own, max(most_between, abs(other - here) - 1)
+            here = other
+    if length == 0 or (length < _REACH and most_between > _STRAYS):
+        return 0.0
+    # The median overrules a gap that is out of line: an empty stretch, or an imputed mean beside a point of the grid.
+    median = gaps[length // 2 if length > 2 else 0]
+    return own if median < own <= _GRADUAL * median else median
 
 
 @helper
-def _spacing(values: Array, counts: Array, i: int, finest: float) -> float:
-    """The distance to the grid's next point. A value that does not repeat shows no rounding."""
-    other = _grid_neighbour(values, counts, i) if counts[i] > 1.5 else -1
-    return finest if other < 0 else abs(values[other] - values[i])
-
-
-@helper
-def _step(values: Array, counts: Array, i: int, finest: float, usual: float) -> float:
-    if counts[i] <= 1.5:
+def _step(values: Array, counts: Array, i: int, finest: float, usual: float, gaps: Array) -> float:
+    if counts[i] <= 1.5:  # A value that does not repeat shows no rounding.
         return finest
-    other = _grid_neighbour(values, counts, i)
-    if other < 0:  # A point mass: it is known as finely as the values around it are.
-        is_lower_nearer = i + 1 == len(values) or (i > 0 and values[i] - values[i - 1] < values[i + 1] - values[i])
-        return max(_spacing(values, counts, i - 1 if is_lower_nearer else i + 1, finest), usual)
-    own, next_one = abs(values[other] - values[i]), _spacing(values, counts, other, finest)
-    return own if own <= _GRADUAL * next_one else next_one
+    step = _grid_step(values, counts, i, gaps)
+    if step > 0:
+        return step
+    # A point mass is known as finely as the values around it are.
+    is_lower_nearer = i + 1 == len(values) or (i > 0 and values[i] - values[i - 1] < values[i + 1] - values[i])
+    nearest = i - 1 if is_lower_nearer else i + 1
+    return max(_grid_step(values, counts, nearest, gaps) if counts[nearest] > 1.5 else 0.0, usual)
+
+
+def find_steps(ordered: Array, weights: Array, usual: Array) -> tuple[Array, Array]:
+    """`ordered` and `weights` are (d, n), with each column sorted, and `usual` has each one's median gap.
+
+    Returns a table (d, 3, n), and how many entries each column has in it. Its lines are the distinct values, the
+    running total of their frequencies, and the running total of frequency times log step.
+    """
+    table, sizes = np.zeros((len(ordered), 3, ordered.shape[1])), np.empty(len(ordered), np.intp)
+    _find_steps(ordered, weights, usual, table, sizes, np.empty(2 * _REACH))
+    return table, sizes
 
 
 @kernel
-def find_steps(ordered: Array, weights: Array, usual: Array, table: Array, sizes: Array) -> None:
-    """`ordered` and `weights` are (d, n), with each column sorted, and `usual` has each one's median gap.
-
-    Column j gets `sizes[j]` entries in each line of `table[j]`, which is (3, n): its distinct values, the running
-    total of their frequencies, and the running total of frequency times log step.
-    """
+def _find_steps(ordered: Array, weights: Array, usual: Array, table: Array, sizes: Array, gaps: Array) -> None:
     for j in range(len(ordered)):
         size = sizes[j] = _tally(ordered[j], weights[j], table[j, 0], table[j, 1])
         values, counts, logs = table[j, 0, :size], table[j, 1, :size], table[j, 2, :size]
@@ -89,7 +108,7 @@ def find_steps(ordered: Array, weights: Array, usual: Array, table: Array, sizes
         for i in range(1, size):
             finest = min(finest, values[i] - values[i - 1])
         for i in range(size if size > 1 else 0):
-            logs[i] = counts[i] * math.log(_step(values, counts, i, finest, usual[j]))
+            logs[i] = counts[i] * math.log(_step(values, counts, i, finest, usual[j], gaps))
         for i in range(1, size):
             counts[i] += counts[i - 1]
             logs[i] += logs[i - 1]

@@ -46,7 +46,7 @@ def _rounded(value: float, spread: float) -> str:
 
 def _steadying(family: Family, k: int, strength: float) -> str:
     rows = f"{strength:,.0f}" if strength >= 10 else f"{strength:.2g}"
-    if k == 1 or family.own_share == 0:
+    if family.full and (k == 1 or family.own_share == 0):
         change = "the correlations were drawn toward zero"
     else:
         change = "the covariances were drawn toward their average"

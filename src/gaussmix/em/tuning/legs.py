@@ -39,7 +39,7 @@ def tuned(starts: Sequence[Start], pilot: Pilot, n: float, rules: Rules) -> list
         moments = [start.packed if start.moments is None else start.moments for start in chosen]
         stack = Stack([start.family for start in chosen], moments, n)
         rounding = Rounding(stack, pilot, rules)
-        priors = Priors(stack, rounding, pilot.floor[:-1], rules).of_models()
+        priors = Priors(stack, rounding, pilot, rules).of_models()
         for i, start, tuning in zip(alike, chosen, rounding.tunings(priors), strict=True):
             # Parameters that the user gave may be far finer than the rows, and a top-up would then empty them.
             is_given = start.exact and start.moments is None
@@ -57,7 +57,8 @@ def _judge(fits: Sequence[Fit], rows: Rows, pilot: Pilot, rules: Rules, may_lowe
     covariances, variances = unpack(params, pilot.d)[2], diagonals(params, pilot.d)
     stack = Stack([fit.family for fit in fits], [fit.moments for fit in fits], n)
     rounding = Rounding(stack, pilot, rules)
-    priors = Priors(stack, rounding, pilot.floor[:-1], rules)
+    used_priors = [fit.tuning.prior for fit in fits]
+    priors = Priors(stack, rounding, pilot, rules, np.array([bool(prior) and not may_lower for prior in used_priors]))
     flaws = find_flaws(stack, rounding, variances, pilot, rules)
     nat = rows.survey.mass / n
 
@@ -68,7 +69,7 @@ def _judge(fits: Sequence[Fit], rows: Rows, pilot: Pilot, rules: Rules, may_lowe
         rounding.keep_at_least(used_top_ups)
     is_topped_up, unpaid = rounding.is_met_by(used_top_ups), nat * rounding.unpaid(used_top_ups, covariances)
 
-    used_priors, chosen = [fit.tuning.prior for fit in fits], priors.of_models()
+    chosen = priors.of_models()
     overfits, moves = np.zeros(len(fits)), np.zeros(len(fits))
     if rules.prior_strength != 0:
         before = priors.steadied(used_priors)
@@ -109,7 +110,7 @@ def climb_tuned(
             if not fit.failed or leg == 0:
                 fits[i], fit.n_legs = fit, leg + 1
         for alike in _by_layout((i for i in legs if fits[i].n_legs > leg and not fits[i].failed), is_full):
-            # A component can widen under a top-up and close again without it, so in later legs they only rise.
+            # A fit can need a top-up or a prior only while it lacks one, so later legs never take either away.
             tunings = _judge([fits[i] for i in alike], rows, pilot, rules, may_lower=leg < most_legs // 2 - 1)
             for i, tuning in zip(alike, tunings, strict=True):
                 fit, steps = fits[i], legs[i].max_steps - fits[i].n_steps - 1

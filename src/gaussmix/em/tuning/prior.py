@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Prior, Rules, spans_of
 from gaussmix.em.tuning.rounding import Rounding
 from gaussmix.em.tuning.stack import Stack, along
@@ -43,11 +44,15 @@ class _Level(NamedTuple):
 
 
 class Priors:
-    def __init__(self, stack: Stack, rounding: Rounding, floor: Array, rules: Rules) -> None:
-        self.stack, self.rules, self.floor = stack, rules, floor
+    def __init__(
+        self, stack: Stack, rounding: Rounding, pilot: Pilot, rules: Rules, kept: Array | bool = False
+    ) -> None:
+        """The models marked in `kept` get a prior even if their rows are ample."""
+        self.stack, self.rules, self.floor = stack, rules, pilot.floor[:-1]
+        self._kept, self._observed = kept, pilot.least_observed
         self.covariances = stack.covariances_plus(rounding.top_ups)
         self.pooled = stack.total(along(stack.weights, self.covariances) * self.covariances)
-        self._variances = stack.variances + rounding.top_ups
+        self._variances = np.maximum(stack.variances + rounding.top_ups, self.floor)
         self._dofs = np.maximum(stack.n - stack.sizes, 1.0)
         own_shares = np.array([family.own_share for family in stack.families])
         self.has_one = (stack.sizes == 1) | (own_shares == 0)  # covariance, that is
@@ -66,9 +71,9 @@ class Priors:
             return np.zeros(len(stack.sizes), bool)
         if rules.prior_strength is not None:
             return np.full(len(stack.sizes), rules.prior_strength > 0)
-        has_few = np.minimum.reduceat(stack.counts, stack.spans[:, 1]) < self._ample
-        few_in_all = stack.families[0].full & (self._dofs < _AMPLE * (stack.d + 1))
-        return few_in_all | (~self.has_one & (has_few | self._may_stray))
+        has_few = self._observed * np.minimum.reduceat(stack.counts, stack.spans[:, 1]) < self._ample
+        few_in_all = stack.families[0].full & (self._observed * self._dofs < _AMPLE * (stack.d + 1))
+        return self._kept | few_in_all | (~self.has_one & (has_few | self._may_stray))
 
     def _weigh(self, scatters: Array, dofs: Array, spans: Array, targets: Array, bounds: Array) -> _Level:
         """The best prior for sums of squares with these degrees of freedom, within each model's bounds."""
