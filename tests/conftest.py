@@ -1,7 +1,5 @@
-import hashlib
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +8,6 @@ from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parent.parent
 
-# numba's cache does not notice a change to a helper in another file, so key it on all the kernels' source.
-_source = b"".join(path.read_bytes() for path in sorted((ROOT / "src/gaussmix/kernels").glob("*.py")))
-_cache = (
-    Path(tempfile.gettempdir()) / f"gaussmix-tests-{hashlib.sha256(_source + sys.prefix.encode()).hexdigest()[:16]}"
-)
-os.environ.setdefault("NUMBA_CACHE_DIR", str(_cache))
 os.environ["MPLBACKEND"] = "agg"
 
 settings.register_profile(

@@ -46,6 +46,16 @@ NAMED = {
     "decimal commas, quoted": lines([HEADER], ['"{}",{}'.format(*line.split(",")).replace(".", ",") for line in BODY]),
     "all quoted": lines([], ['"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()]),
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr cr lf": CLEAN.replace("\n", "\r\r\n"),
+    "crlf and then cr": CLEAN.replace("\n", "\r").replace("\r", "\r\n", 50),
+    "crlf title": "Old Faithful\r\n" + CLEAN,
+    "utf-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "two odd quotes": lines(
+        [f"{HEADER},note"], [line + (',"12\\" pipe"' if i in (5, 200) else ",x") for i, line in enumerate(BODY)]
+    ),
+    "customer ids": lines(["CustomerID," + HEADER], [f"{7 * i + 1000},{line}" for i, line in enumerate(BODY)]),
+    "a count by any name": lines([HEADER + ",subject"], [f"{line},{i + 1}" for i, line in enumerate(BODY)]),
+    "an index that repeats": lines(["," + HEADER], [f"{i % 100},{line}" for i, line in enumerate(BODY)]),
     "cr": CLEAN.replace("\n", "\r"),
     "no final newline": CLEAN.rstrip(),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -129,8 +139,8 @@ def test_a_stray_cell_anywhere_is_an_error_with_its_place(large, bad, message, r
         ('a,b\n"1,200",3\n"2,500",4\n', "--decimal", {"decimal": "."}, [1200, 3]),
         (lines(["450,550"], BODY), "--header or --no-header", {"header": True}, [3.6, 79]),
         ("a\n1,5\n2,5\n", "--decimal , .* or --delimiter ,", {"decimal": ","}, [1.5]),
-        ("café,b\n1,2\n3,5\n".encode("latin-1"), "--encoding", {"encoding": "latin-1"}, [1, 2]),
-        ("a,b\n1,2\n3,5\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, [1, 2]),
+        ("3,600\n1,800\n", "--decimal , .* or --delimiter ,", {"decimal": ","}, [3.6]),
+        ("a\tb\n7.900\t3\n950\t4\n", "'7.900'.*--decimal", {"decimal": ","}, [7900, 3]),
     ],
 )
 def test_an_ambiguous_form_names_the_option_that_settles_it(content, message, option, first_row, tmp_path):

@@ -27,7 +27,12 @@ def print_model(mixture: Mixture, as_json: bool, bootstrap: Bootstrap | None = N
 
 
 def text_options(
-    delimiter: str | None, decimal: str | None, header: bool | None, skip: int, missing: list[str] | None, encoding: str
+    delimiter: str | None,
+    decimal: str | None,
+    header: bool | None,
+    skip: int,
+    missing: list[str] | None,
+    encoding: str | None,
 ) -> TextOptions:
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
     if delimiter is not None and len(delimiter) != 1:

@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -98,13 +99,19 @@ def _opened(files: Files, source: Source) -> Iterator[Rows]:
         yield on_device(files.rows(source.weights), source.device)
         return
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
 
         from gaussmix.tables.cluster import cluster_rows
     except ImportError:
         raise ValueError("--scheduler needs Dask. In the gaussmix checkout, run: pip install '.[dask]'") from None
     with Client(source.scheduler, timeout=10) as client:
-        yield on_device(cluster_rows(files, source.weights, client), source.device)
+        try:
+            yield on_device(cluster_rows(files, source.weights, client), source.device)
+        except (CancelledError, KilledWorker):
+            raise ValueError(
+                "A Dask worker was lost, and with it some of the rows. Run the command again. Rows in Parquet files "
+                "survive that, since other workers can read them."
+            ) from None
 
 
 def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> _Outcome:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,7 +21,7 @@ app = typer.Typer(
 )
 
 Data = Annotated[
-    list[str], Argument(help="CSV, TSV, text, gzip, Parquet or .npy files, globs, or - for standard input.")
+    list[str], Argument(help="CSV, TSV, text, gzip, Excel, Parquet or .npy files, globs, or - for standard input.")
 ]
 Model = Annotated[Path, Argument(help="A model file from 'gaussmix fit -o'.")]
 Rows = Annotated[
@@ -37,10 +38,8 @@ Header = Annotated[
     Option("--header/--no-header", help="Text files: whether a row of names comes first.", show_default=False),
 ]
 Skip = Annotated[int, Option(min=0, help="Text files: lines to ignore at the top.", show_default=False)]
-Missing = Annotated[
-    list[str] | None, Option(help="Text files: more text that means missing, such as -999. Repeatable.")
-]
-Encoding = Annotated[str, Option(help="Text files: utf-8, utf-16 or latin-1.")]
+Missing = Annotated[list[str] | None, Option(help="More text or numbers that mean missing, such as -999. Repeatable.")]
+Encoding = Annotated[str | None, Option(help="Text files: any Python codec name, such as cp1250. [default: detected]")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -93,7 +92,7 @@ def fit(
     header: Header = None,
     skip: Skip = 0,
     missing: Missing = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = None,
 ) -> None:
     """Fit a mixture, choosing the number of components and the covariance unless they are given."""
     from gaussmix.cli import fitting
@@ -116,7 +115,7 @@ def predict(
     header: Header = None,
     skip: Skip = 0,
     missing: Missing = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = None,
 ) -> None:
     """Write the input's rows, plus component, probability and log_density."""
     from gaussmix.cli import using
@@ -171,6 +170,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # An orderly exit removes temporary files.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run(sys.argv[1:])
     gc.freeze()  # Collecting numba's objects on the way out would take a quarter of a small fit's time.

@@ -1,6 +1,6 @@
 """gaussmix predict, sample and show."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +18,20 @@ from gaussmix.model.describe import count
 from gaussmix.model.files import replacing
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.notices import require_memory
+from gaussmix.rows.base import LocalRows
 from gaussmix.rows.block import Array, Block, counted_weights
 from gaussmix.tables.layout import TextOptions
 from gaussmix.tables.reader import Files, expand
-from gaussmix.tables.sql import Database, identifier
-from gaussmix.tables.writer import array_query, is_parquet, joined_query, unused_name, write_query
+from gaussmix.tables.sql import Database, blaming, file_literal, identifier
+from gaussmix.tables.writer import (
+    array_query,
+    as_text,
+    formula_columns,
+    is_parquet,
+    joined_query,
+    unused_name,
+    write_query,
+)
 
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt")
 _ADDED = ("component", "probability", "log_density")
@@ -38,9 +47,36 @@ def _checked_output(path: Path | None) -> Path | None:
     return path
 
 
-def _write(database: Database, query: str, output: Path | None, headings: list[str] | None) -> None:
+def _write(
+    database: Database, query: str, output: Path | None, headings: list[str], has_formulas: bool = False
+) -> None:
     with replacing(output) if output else nullcontext() as temporary:
         write_query(database, query, temporary, headings)
+    if has_formulas or (not is_parquet(output) and any(as_text(name) != name for name in headings)):
+        notice("Text that a spreadsheet would run as a formula was given a leading apostrophe.")
+
+
+def _on_disk(rows: LocalRows, mixture: Mixture, database: Database) -> list[Array]:
+    """The columns to add, in files, so that memory stays bounded however many rows there are."""
+
+    def predictions(block: Block) -> Array:
+        return np.where(counted_weights(block) > 0, mixture._density.best(block)[[1, 2, 0]], np.nan)
+
+    def append(lines: Array) -> None:
+        for file, line in zip(opened, lines, strict=True):
+            file.write(line.tobytes())
+
+    # Written plainly and mapped afterwards: on a full disk, writing through a map would kill the process.
+    paths = [database.new_file(".bin") for _ in _ADDED]
+    try:
+        with ExitStack() as stack:
+            opened = [stack.enter_context(path.open("wb")) for path in paths]
+            rows.visit(predictions, append, mixture._density.cost)
+    except OSError as error:
+        raise ValueError(
+            f"Cannot keep the predictions in {database.folder.parent}: {error.strerror}. Set TMPDIR elsewhere."
+        ) from None
+    return [np.memmap(path, np.float64, "r") for path in paths]
 
 
 def predict(model: Path, data: list[str], reading: TextOptions, output: Path | None, jobs: int | None) -> None:
@@ -57,25 +93,27 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
     if added != list(_ADDED):
         notice(f"The input already has such columns, so the new ones are {', '.join(added)}.")
 
-    def predictions(block: Block) -> Array:
-        return np.where(counted_weights(block) > 0, mixture._density.best(block)[[1, 2, 0]], np.nan).T
-
-    queries, n_blank = [], 0
-    with Progress() as progress:
+    database, parts, n_blank, has_formulas = files.database, [], 0, False
+    with Progress() as progress, blaming("the output", "write"):
         progress.show("Predicting", now=files.is_large)
         for i, table in enumerate(files.tables):
             table.read_as_written()
-            rows = files.rows(only=i)
-            # On disk, so that memory stays bounded however many rows there are.
-            results = np.memmap(files.database.new_file(".bin"), np.float64, "w+", shape=(len(added), rows.n_rows))
-            rows.fill(results.T, predictions, mixture._density.cost)
+            results = _on_disk(files.rows(only=i), mixture, database)
             n_blank += int(np.isnan(results[0]).sum())
-            columns = array_query(files.database, dict(zip(added, results, strict=True)))
+            columns = array_query(database, dict(zip(added, results, strict=True)))
             whole = f"SELECT * REPLACE ({identifier(added[0])}::INTEGER AS {identifier(added[0])}) FROM ({columns})"
-            queries.append(joined_query(table, files.features[i], whole, is_parquet(output)))
+            formulas = [] if is_parquet(output) else formula_columns(table, files.features[i])
+            query = joined_query(table, files.features[i], whole, is_parquet(output), formulas)
+            has_formulas |= bool(formulas)
+            if len(files.tables) > 1:  # One at a time, since one query over them all would hold them all open.
+                parts.append(database.new_file(".parquet"))
+                write_query(database, query, parts[-1], [])
+        if parts:
+            listed = ", ".join(map(file_literal, parts))
+            query = f"SELECT * FROM read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
         alike = all(table.headings == files.tables[0].headings for table in files.tables)
-        headings = files.tables[0].headings + added if alike else None
-        _write(files.database, " UNION ALL BY NAME ".join(f"({query})" for query in queries), output, headings)
+        headings = files.tables[0].headings + added if alike else database.connection.sql(query).columns
+        _write(database, query, output, headings, has_formulas)
     if n_blank:
         notice(f"No prediction for {count(n_blank, 'row')} with nothing observed.")
 

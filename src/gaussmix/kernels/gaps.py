@@ -33,7 +33,9 @@ def gap_table(factors: Array, d: int) -> Array:
         return 2 * np.log(factors[:, 1 + d :]) - LOG_2PI
     factors = np.concatenate([factors, *[factors[-1:]] * (NARROW - 1)])
     inverse = factors[:, 1 + d :].reshape(-1, d, d)
-    return np.ascontiguousarray(np.concatenate([factors, (inverse.mT @ inverse).reshape(-1, d * d)], axis=1).T)
+    with np.errstate(all="ignore"):  # A trial that is collapsing can overflow. Its likelihood then drops it.
+        precisions = (inverse.mT @ inverse).reshape(-1, d * d)
+    return np.ascontiguousarray(np.concatenate([factors, precisions], axis=1).T)
 
 
 def _scratch(d: int, k: int) -> tuple[Array, Array]:

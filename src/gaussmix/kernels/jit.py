@@ -19,6 +19,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from gaussmix.kernels import ahead
+from gaussmix.kernels.cache import KernelCache
 from gaussmix.kernels.views import as_view
 
 Array = NDArray[Any]
@@ -99,11 +100,17 @@ def _short_name(function: Function) -> str:
     return f"{function.__module__}.{function.__name__}".removeprefix(f"{__package__}.")
 
 
+def _refuse(*arguments: Any) -> None:
+    raise ValueError("gaussmix's kernels only run compiled, but NUMBA_DISABLE_JIT is set. Unset it.")
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk if there is anywhere to."""
+    if numba.config.DISABLE_JIT:
+        return _refuse
     dispatcher = numba.njit(function, nogil=True, pipeline_class=_Compiler, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # A read-only install with a read-only home.
-        dispatcher.enable_caching()
+        dispatcher._cache = KernelCache(function)
     load_or_compile = dispatcher.compile
 
     def compile_after_workers(arguments: Any) -> Any:

@@ -10,21 +10,21 @@ import numpy as np
 from gaussmix.rows.block import Array
 from gaussmix.rows.dask import DaskRows
 from gaussmix.tables.formats import ParquetTable
-from gaussmix.tables.pieces import split_weights
+from gaussmix.tables.pieces import mark_missing, split_weights
 from gaussmix.tables.reader import Files
 from gaussmix.tables.sql import blaming
 
 
-def _read(query: str, label: str) -> Array:
+def _read(query: str, label: str, missing: tuple[float, ...]) -> Array:
     with blaming(label), duckdb.connect(config={"threads": 1}) as connection:
-        return np.stack(list(connection.execute(query).fetchnumpy().values()), axis=1)
+        return mark_missing(np.stack(list(connection.execute(query).fetchnumpy().values()), axis=1), missing)
 
 
 def cluster_rows(files: Files, weights: str | None, client: Any) -> DaskRows:
     parts = []
     for piece in files.pieces(weights):
         if isinstance(piece.table, ParquetTable):
-            values = dask.delayed(_read)(piece.query, piece.table.label)
+            values = dask.delayed(_read)(piece.query, piece.table.label, piece.table.missing_numbers)
         else:
             values = dask.delayed(client.scatter(piece.values(), hash=False))
         parts.append(da.from_delayed(values, (piece.n_rows, len(piece.columns)), float))

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
+import json
 import re
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
-from gaussmix.tables.sql import Database, file_literal, identifier
+from gaussmix.tables.sql import Database, file_literal, identifier, literal
 
 PEEK = 1000  # lines
 _NUMERIC_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
-_ROW_NUMBER_NAMES = re.compile(
-    r"|unnamed: \d+|__index_level_\d+__|\.\.\.1|#|(.*[_ .])?id|index|row|row ?names?|no\.?", re.IGNORECASE
-)
+_SAVED_INDEX_NAMES = re.compile(r"|unnamed: \d+|__index_level_\d+__|__null_dask_index__|\.\.\.1", re.IGNORECASE)
+_ROW_NUMBER_NAMES = re.compile(r"(?i:#|(.*[_ .])?id|index|row|row ?names?|no\.?)|.*[a-z]I[Dd]")
+_CODE_NAMES = re.compile(r"(?i:(.*[_ .])?(labels?|class|target|species|cluster|group|category|type|code|zip|id))")
 
 
 class Table(ABC):
@@ -24,10 +27,12 @@ class Table(ABC):
     named = True
 
     def __init__(self, path: Path, label: str, database: Database) -> None:
+        self.missing_numbers: tuple[float, ...] = ()
         self.path, self.label, self.database = path, label, database
         self.headings: list[str] = []  # as written
         self.names: list[str] = []  # never empty or repeated
         self.left_out: dict[str, str] = {}  # why a column is not a feature by default
+        self.doubts: dict[str, str] = {}  # what a column of numbers looks like, if not a measurement
         self.notes: list[str] = []
 
     def _name_columns(self, headings: list[str] | None, width: int) -> None:
@@ -39,14 +44,19 @@ class Table(ABC):
                 name += f"_{j + 1}"
             self.names.append(name)
 
-    def _check_row_numbers(self, j: int, values: list[str]) -> None:
-        if len(self.names) < 2 or not all(map(str.isdecimal, values)) or len(set(values)) < max(len(values), 3):
+    def _check_whole_numbers(self, j: int, values: list[str]) -> None:
+        """Leave out a column that numbers the rows, and doubt one of codes or years. `values` are its first ones."""
+        if len(self.names) < 2 or not values or not all(value.removeprefix("-").isdecimal() for value in values):
             return
-        counts_up = values[0] in "01" and int(values[-1]) - int(values[0]) == len(values) - 1 >= 9
-        if _ROW_NUMBER_NAMES.fullmatch(self.headings[j]) or (
-            j == 0 and counts_up and (not self.named or self.names[0] == "X")
-        ):
+        numbers, heading = list(map(int, values)), self.headings[j]
+        counts_up = len(numbers) >= 10 and numbers in (list(range(first, first + len(numbers))) for first in (0, 1))
+        is_key = len(set(numbers)) >= max(len(numbers), 3) and _ROW_NUMBER_NAMES.fullmatch(heading)
+        if counts_up or is_key or _SAVED_INDEX_NAMES.fullmatch(heading):
             self.left_out[self.names[j]] = "row numbers"
+        elif _CODE_NAMES.fullmatch(heading) or _ROW_NUMBER_NAMES.fullmatch(heading):
+            self.doubts[self.names[j]] = "labels or codes"
+        elif 1900 <= min(numbers) <= max(numbers) <= 2100:
+            self.doubts[self.names[j]] = "years"
 
     @abstractmethod
     def relation(self) -> str:
@@ -98,12 +108,27 @@ class ParquetTable(Table):
         super().__init__(path, label, database)
         self._scan = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
         head = database.connection.sql(f"SELECT * FROM {self._scan} LIMIT {PEEK}")
-        self._name_columns(head.columns, 0)
-        for j, (name, kind) in enumerate(zip(self.names, map(str, head.types), strict=True)):
+        self._width = len(head.columns)
+        # Partitioned data keeps some columns in its folders' names, as site=A.
+        folders = itertools.takewhile(lambda name: "=" in name, reversed(path.absolute().parent.parts))
+        pairs = [tuple(map(unquote, name.split("=", 1))) for name in folders][::-1]
+        self._partitions = {name: value for name, value in pairs if name not in head.columns}
+        self._name_columns([*head.columns, *self._partitions], 0)
+        self.left_out = dict.fromkeys(self._partitions, "in folder names")
+        kinds = dict(zip(self.names, map(str, head.types), strict=False))
+        if whole := [name for name, kind in kinds.items() if kind.endswith(("INT", "INTEGER"))]:
+            columns = zip(*head.select(", ".join(map(identifier, whole))).fetchall(), strict=True)
+            for name, values in zip(whole, columns, strict=False):
+                self._check_whole_numbers(self.names.index(name), [str(value) for value in values if value is not None])
+        for name, kind in kinds.items():
             if not _NUMERIC_TYPES.fullmatch(kind):
                 self.left_out[name] = "text" if kind == "VARCHAR" else kind.lower()
-            elif "INT" in kind and _ROW_NUMBER_NAMES.fullmatch(name):
-                self._check_row_numbers(j, [str(value) for (value,) in head.select(identifier(name)).fetchall()])
+        written = f"SELECT decode(value) FROM parquet_kv_metadata({file_literal(path)}) WHERE key = 'pandas'"
+        for (text,) in database.connection.execute(written).fetchall():
+            self.left_out |= {name: "saved index" for name in json.loads(text)["index_columns"] if name in self.names}
 
     def relation(self) -> str:
-        return f"{self._scan} AS t({', '.join(f'c{j}' for j in range(len(self.names)))})"
+        return f"{self._scan} AS t({', '.join(f'c{j}' for j in range(self._width))})" + "".join(
+            f", (SELECT nullif({literal(value)}, '__HIVE_DEFAULT_PARTITION__') AS c{j})"
+            for j, value in enumerate(self._partitions.values(), self._width)
+        )

@@ -11,11 +11,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from gaussmix.tables.numbers import (
-    COMMA_NUMBER,
-    is_number,
-    numeric_columns,
-)
+import numpy as np
+
+from gaussmix.tables.numbers import COMMA_NUMBER, is_number, numeric_columns
 
 MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "?", ".", "-")
 WHITESPACE = " "
@@ -23,6 +21,7 @@ WORD = r'"[^"]*"|\S+'
 
 
 _SIMPLE = re.compile(r"-?\d+(\.\d*)?")
+_CODE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[%°].*|\w{1,4}/\w{1,3}|[kmcµun]?[mgsl]|mins?|minutes|secs?|seconds|h|units?")
 _PLAIN = str.maketrans("−\u00a0\u202f", "-  ")
 
@@ -36,11 +35,17 @@ class TextOptions:
     header: bool | None = None
     skip: int = 0
     missing: tuple[str, ...] = ()
-    encoding: str = "utf-8"
+    encoding: str | None = None
 
     @property
     def missing_words(self) -> tuple[str, ...]:
         return (*MISSING, *(word.strip().lower() for word in self.missing))
+
+    @property
+    def missing_numbers(self) -> tuple[float, ...]:
+        """So that -999 matches -999.0 too, in any format and precision."""
+        codes = [float(word.replace(",", ".")) for word in self.missing if _CODE.fullmatch(word.strip())]
+        return (*codes, *(float(np.float32(code)) for code in codes if abs(code) < 3e38))
 
 
 @dataclass(frozen=True)
@@ -106,11 +111,10 @@ def _choose_delimiter(lines: list[str], options: TextOptions, label: str) -> str
         if all(map(COMMA_NUMBER.fullmatch, whole)) and all(len(record) == 1 for record in above[-1:]):
             if options.decimal == "," or not all("," in line for line in whole):
                 return ";"
-            if above:
-                raise ValueError(
-                    f"{label} has one name above lines like {whole[0]!r}. Pass --decimal , if that is one number, "
-                    "or --delimiter , if it is two."
-                )
+            raise ValueError(
+                f"{label} has lines like {whole[0]!r}, and no header with two names. Pass --decimal , if that is one "
+                "number, or --delimiter , if it is two."
+            )
     return best
 
 

@@ -18,13 +18,17 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def choose_decimal(cells: list[str], delimiter: str, label: str) -> str:
-    """The decimal mark of these numeric cells."""
+def choose_decimal(columns: list[list[str]], delimiter: str, label: str) -> str:
+    """The decimal mark of these columns of numeric cells."""
+    cells = [cell for column in columns for cell in column]
     only_point = sum(not COMMA_NUMBER.fullmatch(cell) and bool(POINT_NUMBER.fullmatch(cell)) for cell in cells)
     only_comma = sum(not POINT_NUMBER.fullmatch(cell) and bool(COMMA_NUMBER.fullmatch(cell)) for cell in cells)
     if only_point or only_comma:
         return "," if only_comma > only_point else "."
     doubtful = next((cell for cell in cells if "," in cell or ("." in cell and delimiter == ";")), None)
+    for column in columns:  # What writes seven as 7.000 does not write 950 without a point.
+        if any("." not in cell for cell in column):
+            doubtful = doubtful or next((cell for cell in column if "." in cell and cell.endswith("0")), None)
     if doubtful is not None:
         raise ValueError(
             f"{label} has numbers like {doubtful!r}, which can be read two ways. Pass --decimal . or --decimal , to "

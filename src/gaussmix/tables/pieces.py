@@ -34,6 +34,7 @@ class Piece:
             values = np.empty((self.n_rows, len(columns))) if out is None else out
             for low in range(0, len(values), 4096):  # Transposing in short stretches stays in the cache.
                 np.stack([column[low : low + 4096] for column in columns], axis=1, out=values[low : low + 4096])
+            mark_missing(values, self.table.missing_numbers)
             if np.isinf(values).any():
                 row, column = np.argwhere(np.isinf(values))[0].tolist()
                 raise ValueError(self.table.complaint(self.first_row + row, self.columns[column], "a finite number"))
@@ -41,6 +42,12 @@ class Piece:
             if weights is not None and (bad := ~(weights >= 0)).any():
                 raise ValueError(self.table.complaint(self.first_row + int(bad.argmax()), self.columns[-1], "a weight"))
         return values
+
+
+def mark_missing(values: Array, codes: tuple[float, ...]) -> Array:
+    if codes:
+        values[np.isin(values, codes)] = np.nan
+    return values
 
 
 def refuse_totals(piece: Piece) -> None:
@@ -86,9 +93,13 @@ def _cut(table: Table, columns: list[int], in_memory: bool) -> list[Piece]:
         )
         connection.execute(f"COPY ({query}) TO {literal(str(path))} ({settings})")
         query = f"SELECT * FROM read_parquet({file_literal(path)})"
-    groups = f"SELECT DISTINCT row_group_id, row_group_num_rows FROM parquet_metadata({file_literal(path)}) ORDER BY 1"
+    sizes = "any_value(row_group_num_rows), sum(total_uncompressed_size + total_compressed_size)"
+    groups = connection.execute(
+        f"SELECT {sizes} FROM parquet_metadata({file_literal(path)}) GROUP BY row_group_id ORDER BY row_group_id"
+    ).fetchall()
+    table.database.make_room(max((n_bytes for _, n_bytes in groups), default=0))
     bounds, end = [0], 0
-    for _, size in connection.execute(groups).fetchall():  # Whole row groups, unless one is very large.
+    for size, _ in groups:  # Whole row groups, unless one is very large.
         bounds += range(end + 4 * length, end + size, 4 * length)
         end += size
         if end - bounds[-1] >= length // 2:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import difflib
 import glob
 import os
+import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,20 +19,33 @@ from gaussmix.tables.formats import NpyTable, ParquetTable, Table
 from gaussmix.tables.layout import TextOptions
 from gaussmix.tables.pieces import Piece, cut_into_pieces, refuse_totals
 from gaussmix.tables.rows import FileRows
+from gaussmix.tables.saved import SavedText, copy_first_sheet, refuse_other_formats
 from gaussmix.tables.sql import Database, blaming
 from gaussmix.tables.text import TextTable
 
 IN_MEMORY_BYTES = 2**29  # Numbers that take more than this are streamed.
 
 
+def _in_natural_order(names: Iterable[object]) -> list[str]:
+    """part.10 follows part.9."""
+    return sorted(map(str, names), key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+
+
+def _is_hidden(name: str) -> bool:
+    """Spark and Dask keep unfinished work under such names."""
+    return name.startswith((".", "_")) and "=" not in name
+
+
 def expand(patterns: Sequence[Any]) -> list[str]:
     names = []
     for pattern in map(os.fspath, patterns):
-        path = Path(pattern).expanduser()
+        path = Path(os.path.expanduser(pattern))  # noqa: PTH111 - It leaves ~name.csv alone, where pathlib raises.
         if path.is_dir():
-            found = sorted(str(file) for file in path.rglob("[!._]*.parquet") if file.is_file())
+            files = (file for file in path.rglob("*.parquet") if file.is_file())
+            found = _in_natural_order(file for file in files if not any(map(_is_hidden, file.relative_to(path).parts)))
         else:
-            found = [str(path)] if pattern == "-" or path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+            is_plain = pattern == "-" or path.exists()
+            found = [str(path)] if is_plain else _in_natural_order(glob.glob(str(path), recursive=True))  # noqa: PTH207
         if not found:
             what = "No Parquet files in folder" if path.is_dir() else "No such file"
             raise FileNotFoundError(f"{what}: {pattern}")
@@ -58,7 +72,10 @@ class Files:
         names, self.n_jobs = expand(patterns), n_jobs
         self.is_large = sum(Path(name).stat().st_size if Path(name).is_file() else 0 for name in names) > 2**22
         self.database = Database(n_jobs, self.is_large)
-        self.tables = [open_table(name, self.database, options or TextOptions()) for name in names]
+        options = options or TextOptions()
+        self.tables = [open_table(name, self.database, options) for name in names]
+        for table in self.tables:
+            table.missing_numbers = options.missing_numbers
         self.notes = [note for table in self.tables[:3] for note in table.notes]
         self.features: list[list[int]] = []  # for each table
         self.names: tuple[str, ...] | None = None
@@ -85,6 +102,8 @@ class Files:
         self.names = tuple(chosen) if first.named or len(chosen) < len(first.names) - len(first.left_out) else None
         if not columns and (unused := [f"{name} ({why})" for name, why in first.left_out.items() if name not in aside]):
             self.notes.append(f"Left out {_listed(unused)}.")
+        if not columns and (odd := [f"{name} ({first.doubts[name]}?)" for name in chosen if name in first.doubts]):
+            self.notes.append(f"Fitted as measurements: {', '.join(odd)}. Leave out any that is not (--exclude).")
         return self
 
     def match(self, names: Sequence[str] | None, n_columns: int) -> Files:
@@ -103,7 +122,7 @@ class Files:
         return self
 
     def describe(self) -> str:
-        return _listed([self.tables[0].names[j] for j in self.features[0]])
+        return ", ".join(self.tables[0].names[j] for j in self.features[0])
 
     def pieces(self, weights: str | None, only: int | None = None) -> list[Piece]:
         # Text that would not fit is parsed once, into a temporary Parquet file.
@@ -143,12 +162,20 @@ def open_table(name: str, database: Database, options: TextOptions) -> Table:
             with path.open("wb") as copy:
                 shutil.copyfileobj(source, copy)
     with path.open("rb") as file:
-        magic = file.read(6)
+        magic = file.read(16)
+    refuse_other_formats(magic, path, label)
     with blaming(label):
         if magic.startswith(b"\x93NUMPY"):
             return NpyTable(path, label, database)
         if magic.startswith(b"PAR1") or path.suffix == ".parquet":
             return ParquetTable(path, label, database)
-        if magic.startswith(b"PK\x03\x04"):
-            raise ValueError(f"{label} is a spreadsheet or a zip archive. Save its table as CSV or Parquet.")
-        return TextTable(path, label, database, options, "gzip" if magic.startswith(b"\x1f\x8b") else "none")
+        notes = []
+        if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            book, path = path, database.new_file(".csv")
+            notes, options = (
+                copy_first_sheet(book, label, path),
+                replace(options, delimiter=",", decimal=".", encoding=None),
+            )
+        text = SavedText(path, label, options.encoding, magic.startswith(b"\x1f\x8b"), database.new_file(".csv"))
+        text.notes += notes
+        return TextTable(text, label, database, options)

@@ -39,11 +39,18 @@ class Database:
             "autoinstall_known_extensions": False,
         }
         self.connection = duckdb.connect(config=config)
-        self.connection.execute(
-            "SET enable_progress_bar = false; SET enable_external_file_cache = false; "
-            f"SET memory_limit = '{400 + 100 * config['threads']}MB'"
-        )
-        self._n_files = 0
+        self.connection.execute("SET enable_external_file_cache = false")
+        # In a notebook without ipywidgets the bar is already off, and setting it is an error.
+        if self.connection.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
+            self.connection.execute("SET enable_progress_bar = false")
+        self._n_files, self._readers, self._room = 0, thread_count(n_jobs), -1
+        self.make_room(0)
+
+    def make_room(self, n_bytes: int) -> None:
+        """DuckDB fills whatever memory it may, so allow it little more than each thread must hold at once."""
+        if n_bytes > self._room:
+            self._room = n_bytes
+            self.connection.execute(f"SET memory_limit = '{400 + self._readers * (100 + n_bytes // 10**6)}MB'")
 
     def new_file(self, suffix: str) -> Path:
         self._n_files += 1
@@ -60,5 +67,5 @@ def blaming(label: str, verb: str = "read") -> Iterator[None]:
         cause = " ".join(line for line in lines if line and not line.startswith("Original Line"))
         cause = cause.removeprefix("Invalid Input Error: ")[:300]
         if "unicode" in cause or "encod" in cause:
-            cause = "its encoding differs. Save it as UTF-8 or, if it is latin-1 or utf-16, say so with --encoding."
+            cause = "it is not UTF-8 throughout. Name its encoding with --encoding."
         raise ValueError(f"Cannot {verb} {label}: {cause}") from None

@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
+import csv
 import itertools
 import re
-from pathlib import Path
 
 from gaussmix.tables.formats import PEEK, Table
 from gaussmix.tables.layout import WHITESPACE, WORD, TextOptions, find_layout
 from gaussmix.tables.numbers import choose_decimal, is_number, number_pattern, numeric_columns
+from gaussmix.tables.saved import SavedText
 from gaussmix.tables.sql import Database, file_literal, literal
 
 _NOTHING = "chr(1)"  # a delimiter or a null marker that no table holds
 
 
 class TextTable(Table):
-    def __init__(self, path: Path, label: str, database: Database, options: TextOptions, compression: str) -> None:
-        super().__init__(path, label, database)
+    def __init__(self, text: SavedText, label: str, database: Database, options: TextOptions) -> None:
+        super().__init__(text.path, label, database)
         self.options, self._lenient = options, False
         self._typed = True  # whether DuckDB is to parse the numbers as it reads, which is quickest
-        self._file = (
-            f"{file_literal(path)}, compression = '{compression}', encoding = {literal(options.encoding)}, "
-            "header = false, auto_detect = false, hive_partitioning = false"
-        )
         query = f"SELECT coalesce(line, '') FROM {self._lines(0)} LIMIT {options.skip + PEEK}"
         self.layout = layout = find_layout(
             [line for (line,) in database.connection.execute(query).fetchall()], options, label
         )
+        if text.has_odd_quotes and layout.delimiter != WHITESPACE:
+            self._requote()
         if not layout.body:
             raise ValueError(f"{label} has a header and no rows.")
         self._name_columns(layout.header, len(layout.body[0]))
-        self.notes = layout.notes
+        self.notes = text.notes + layout.notes
         row_bytes = sum(len(cell) + 1 for row in layout.body for cell in row) / len(layout.body)
-        self.estimated_rows = path.stat().st_size * (1 if compression == "none" else 5) / row_bytes
+        self.estimated_rows = self.path.stat().st_size / row_bytes
         missing, numbers = options.missing_words, []
         for j, (name, numeric) in enumerate(zip(self.names, numeric_columns(layout.body, missing), strict=True)):
             cells = [row[j] for row in layout.body if row[j].lower() not in missing]
@@ -45,15 +45,44 @@ class TextTable(Table):
             ):
                 self.left_out[name] = f"codes, such as {codes[0]!r}"
             else:
-                self._check_row_numbers(j, cells)
-                numbers += cells[:: max(1, len(self.names) // 20)]
+                self._check_whole_numbers(j, cells)
+                numbers.append(cells[:: max(1, len(self.names) // 20)])
         self.decimal = options.decimal or choose_decimal(numbers, layout.delimiter, label)
         # 1,234 among 1.5 and 2.5 is a stray cell, unless the file clearly groups its thousands.
         self._grouped = bool(
             options.decimal
             or layout.delimiter + self.decimal == ",."
-            or any("," in cell and "." in cell for cell in numbers)
+            or any("," in cell and "." in cell for cells in numbers for cell in cells)
         )
+
+    @property
+    def _file(self) -> str:
+        settings = "compression = 'none', header = false, auto_detect = false, hive_partitioning = false"
+        return f"{file_literal(self.path)}, {settings}"
+
+    def _requote(self) -> None:
+        """Go on with a copy whose quotes are all in order. A quoted cell may span lines, but not swallow rows."""
+        delimiter, copy, spanned = self.layout.delimiter, self.database.new_file(".csv"), list[str]()
+        with self.path.open(encoding="utf-8-sig") as file, copy.open("w", encoding="utf-8", newline="") as out:
+            writer = csv.writer(out, delimiter=delimiter, lineterminator="\n")
+            lines = (spanned.append(line) or line for line in file)  # type: ignore[func-returns-value]
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+            with contextlib.suppress(csv.Error):  # A cell has grown past any sense, and its lines stay in `spanned`.
+                for record in reader:
+                    if len(spanned) > 1 and sum(map(self._looks_like_a_row, spanned)) > 1:
+                        break
+                    writer.writerow(record)
+                    spanned.clear()
+        if spanned:
+            raise ValueError(
+                f"{self.label}, line {reader.line_num - len(spanned) + 1}: a quote opens and never closes on that "
+                "line, so it would swallow the rows below. Close it or delete it."
+            )
+        self.path = copy
+
+    def _looks_like_a_row(self, line: str) -> bool:
+        cells = [cell.strip().strip('"') for cell in line.split(self.layout.delimiter)]
+        return len(cells) >= len(self.layout.body[0]) and any(map(is_number, cells))
 
     def _lines(self, skip: int) -> str:
         return (
@@ -76,6 +105,9 @@ class TextTable(Table):
             cells = ", ".join(f"""trim(words[{j + 1}], '"') AS c{j}""" for j in range(width + 1))
             words = f"SELECT regexp_extract_all(line, {literal(WORD)}) AS words FROM {self._lines(layout.first_record)}"
             return f"(SELECT {cells} FROM ({words}) WHERE len(words) > 0)"
+        if width == 1 and not self._lenient:  # An empty line is a missing value.
+            source = self._cells(["VARCHAR"], "strict_mode = true")
+            return f"(SELECT coalesce(c0, '') AS c0, NULL AS c1 FROM {source})"
         spare = [f"c{width + j}" for j in range(8 * self._lenient)]
         leniency = ", null_padding = true, strict_mode = false, parallel = false" * self._lenient
         source = self._cells(["VARCHAR"] * (width + len(spare)), f"nullstr = {_NOTHING}{leniency}")
@@ -85,20 +117,13 @@ class TextTable(Table):
         self._typed = False
 
     def loosen(self) -> bool:
-        """After a reading failed: first take the cells as text, then allow any row length and mixed line endings."""
+        """After a reading failed: first take the cells as text, then allow any row length."""
         if self._typed:
             self._typed = False
             return True
         if self._lenient:
             return False
-        # A lenient reading would take everything after an unclosed quote for one cell, and drop it.
-        lines = f"SELECT row_number() OVER () AS place, line FROM {self._lines(0)}"
-        odd = """(length(line) - length(replace(line, '"', ''))) % 2 = 1"""
-        opens = f"""starts_with(line, '"') OR contains(line, {literal(self.layout.delimiter + '"')})"""
-        query = f"SELECT arg_max(place, place), arg_max({opens}, place), count(*) FROM ({lines}) WHERE {odd}"
-        place, is_open, count = self.database.connection.execute(query).fetchall()[0]
-        if count % 2 and is_open:
-            raise ValueError(f"{self.label}, line {place}: a quote opens and never closes. Close it or delete it.")
+        self._requote()  # DuckDB's lenient reading would silently drop the rows between stray quotes.
         self._lenient = True
         return True
 
@@ -111,8 +136,6 @@ class TextTable(Table):
             f"WHEN regexp_full_match({plain}, {literal(number_pattern(mark, self._grouped))}) "
             f"THEN replace(regexp_replace({plain}, '{grouping}', '', 'g'), ',', '.') ELSE 'inf' END::DOUBLE"
         )
-        if any(map(is_number, self.options.missing)):
-            return careful
         quick = f"c{j}" if mark == "." else f"CASE WHEN NOT contains(c{j}, '.') THEN replace(c{j}, ',', '.') END"
         return f"coalesce(try_cast({quick} AS DOUBLE), {careful})"
 
@@ -121,7 +144,6 @@ class TextTable(Table):
             self.decimal == "."
             and self.layout.delimiter != WHITESPACE
             and len(self.names) > 1
-            and not self.options.missing
             and all(not row[j] or is_number(row[j]) for row in self.layout.body[:50] for j in columns)
         )
 
