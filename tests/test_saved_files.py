@@ -82,6 +82,38 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between_them(row, tmp_path):
         values(tmp_path / "t.csv")
 
 
+@pytest.mark.parametrize("title", ['"two\nlines"', '"unclosed\n'])
+def test_skipped_lines_may_hold_anything(title, tmp_path):
+    (tmp_path / "t.csv").write_text(f"{title}\n{FRAME.to_csv(index=False)}")
+    assert np.array_equal(values(tmp_path / "t.csv", skip=2), FRAME)
+
+
+def test_odd_cells_come_back_as_they_were(predict):
+    cells = ["  padded", '5" pipe', "12 Main St,\n5, London", *"abcdefgh"]
+    rows = (f'{i}.5,"{cell}"' if "\n" in cell else f"{i}.5,{cell}" for i, cell in enumerate(cells))
+    Path("t.csv").write_text("eruptions,note\n" + "\n".join(rows))
+    assert predict("t.csv")[0].note.tolist() == cells
+
+
+def test_files_of_different_types_keep_their_cells(predict):
+    pd.DataFrame({"eruptions": [2.0], "t": [2**60 + 1]}).to_parquet("a.parquet")
+    pd.DataFrame({"eruptions": [4.0], "t": [0.5]}).to_parquet("b.parquet")
+    assert predict("a.parquet", "b.parquet")[0].t.tolist() == [str(2**60 + 1), "0.5"]
+
+
+def test_whole_measurements_are_not_taken_for_row_numbers(tmp_path):
+    (tmp_path / "t.csv").write_text("a,,NO\n" + "".join(f"{i}.5,{i % 3},{7 * i}\n" for i in range(20)) + "inf,1,3\n")
+    found = values(tmp_path / "t.csv", missing=("inf",))
+    assert found.shape == (21, 3) and np.isnan(found[-1, 0])
+
+
+def test_numbers_that_a_workbook_holds_as_text_are_not_guessed(tmp_path):
+    pd.DataFrame({"a": [1.5, 2.25, 3], "b": ["10,130", "15,640", "2,500"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(ValueError, match="10,130"):
+        values(tmp_path / "t.xlsx")
+    assert values(tmp_path / "t.xlsx", decimal=",")[0].tolist() == [1.5, 10.13]
+
+
 def test_any_codec_can_be_named(tmp_path):
     FRAME.set_axis(["время", "ожидание"], axis=1).to_csv(path := tmp_path / "t.csv", index=False, encoding="cp1251")
     assert Files([path], TextOptions(encoding="cp1251")).choose().names == ("время", "ожидание")

@@ -29,6 +29,7 @@ def test_numpys_global_seed_counts(make):
     [
         xarray.DataArray,
         lambda X: xarray.DataArray(X).chunk(50),
+        lambda X: xarray.Dataset({"a": ("row", X[:, 0]), "b": ("row", X[:, 1])}).chunk(50),
         lambda X: pd.DataFrame(X, dtype=object),
         lambda X: pd.DataFrame(X).map(lambda value: Decimal(str(value))),
         lambda X: pd.DataFrame(X).astype("category"),
@@ -108,11 +109,14 @@ def test_a_reordered_dask_frame_keeps_its_weights_and_predictions_on_their_rows(
         assert model.means_.item() == pytest.approx(np.average(frame.x, weights=frame.w))
     scored = lazy.assign(score=model.score_samples(lazy[["x"]])).compute()
     np.testing.assert_allclose(scored.score, model.score_samples(scored[["x"]]))
+    assert len(model.fit_predict(lazy, sample_weight="w").compute()) == 4000
     assert model.predict_proba(lazy[["x"]]).compute().shape == (4000, 1)
 
 
 def test_separate_weights_for_a_reordered_frame_are_refused():
     frame, lazy = reordered("shuffle")
-    for rows, weights in (lazy[["x"]], frame.w.to_numpy()), (lazy[["x"]].to_dask_array(), lazy.w.to_dask_array()):
+    rows, unshuffled = lazy[["x"]], dd.from_pandas(frame.w, npartitions=8)
+    pairs = [(rows, frame.w.to_numpy()), (rows, unshuffled), (rows.values, lazy.w.values), (rows.values, frame.w)]
+    for rows, weights in pairs:
         with pytest.raises(ValueError, match="order changes each time"):
             GaussianMixture().fit(rows, sample_weight=weights)

@@ -53,6 +53,8 @@ NAMED = {
     "two odd quotes": lines(
         [f"{HEADER},note"], [line + (',"12\\" pipe"' if i in (5, 200) else ",x") for i, line in enumerate(BODY)]
     ),
+    "quotes in the title": '"Old" Faithful\n' + CLEAN,
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "customer ids": lines(["CustomerID," + HEADER], [f"{7 * i + 1000},{line}" for i, line in enumerate(BODY)]),
     "a count by any name": lines([HEADER + ",subject"], [f"{line},{i + 1}" for i, line in enumerate(BODY)]),
     "an index that repeats": lines(["," + HEADER], [f"{i % 100},{line}" for i, line in enumerate(BODY)]),
@@ -157,6 +159,10 @@ def test_an_ambiguous_form_names_the_option_that_settles_it(content, message, op
         ("a,b\n1,5,2,5\n3,5,4,5\n", "2 names, but the rows have 4"),
         ("name,a\nx,1,234\ny,2,345\n", "2 names, but the rows have 3"),
         ("sepal length sepal width\n1.5 2\n3 4\n", "4 names, but the rows have 2"),
+        ("n,a,b\n" + "x,1.5,2\n" * 9 + "Total,13.5,\n", "holds the totals"),
+        ("a,b,t\n" + "1.5,2,x\n" * 9 + '1,2,"x\n3,4\nNA,NA,y"\n', "line 11: a quote opens"),
+        ('a,b,"t\n1,2,5"\n' + "1.5,2,x\n" * 9, "line 1: a quote opens"),
+        (gzip.compress(CLEAN.encode())[:200] + bytes(400), "Cannot read"),
         ("a,b\n", "no rows"),
     ],
 )

@@ -89,6 +89,9 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
     for note in files.notes:
         notice(note)
     taken = [name for table in files.tables for name in table.names]
+    alike = all(table.headings == files.tables[0].headings for table in files.tables)
+    if not alike and any(len(set(map(str.lower, table.names))) < len(table.names) for table in files.tables):
+        raise ValueError("These files' columns differ, and some names only in case. Predict one file at a time.")
     added = [unused_name(name, taken) for name in _ADDED]
     if added != list(_ADDED):
         notice(f"The input already has such columns, so the new ones are {', '.join(added)}.")
@@ -107,11 +110,12 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
             has_formulas |= bool(formulas)
             if len(files.tables) > 1:  # One at a time, since one query over them all would hold them all open.
                 parts.append(database.new_file(".parquet"))
-                write_query(database, query, parts[-1], [])
+                # As text, so that one file's types do not change another's cells.
+                cells = query if is_parquet(output) else f"SELECT COLUMNS(*)::VARCHAR FROM ({query})"
+                write_query(database, cells, parts[-1], [])
         if parts:
             listed = ", ".join(map(file_literal, parts))
             query = f"SELECT * FROM read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
-        alike = all(table.headings == files.tables[0].headings for table in files.tables)
         headings = files.tables[0].headings + added if alike else database.connection.sql(query).columns
         _write(database, query, output, headings, has_formulas)
     if n_blank:

@@ -94,7 +94,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return each row's likeliest component."""
-        return self.fit(X, y, sample_weight).predict(X)
+        self.fit(X, y, sample_weight)
+        has_weights = isinstance(sample_weight, str) and hasattr(X, "columns")
+        return self.predict(X.drop(columns=sample_weight) if has_weights else X)
 
     def _per_row(self, X: Any) -> tuple[Density, Rows]:
         mixture, rows = self._prepare(X)

@@ -68,11 +68,11 @@ def draw_trace(trace: Any, is_loss: bool, ax: Axes | None) -> Axes:
         if len(trace) and np.ptp(trace) < (least := 0.01 * max(trace) if is_loss else 1e-3):
             ax.set_ylim(min(trace) - least / 2, max(trace) + least / 2)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="iteration", ylabel="loss" if is_loss else "mean log-likelihood")
+    ax.set(xlabel="iteration", ylabel="loss" if is_loss else "mean log-likelihood, with any penalty")
     return ax
 
 
 def convergence(estimator: Any, ax: Axes | None = None) -> Axes:
-    """The mean log-likelihood at each iteration, or a MomentMixture's loss."""
+    """EM's objective at each iteration, or a MomentMixture's loss."""
     is_loss = hasattr(estimator, "loss_history_")
     return draw_trace(estimator.loss_history_ if is_loss else _fitted(estimator, "lower_bounds_"), is_loss, ax)

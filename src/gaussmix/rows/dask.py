@@ -67,7 +67,7 @@ def _as_array(collection: Any) -> Any:
     if isinstance(collection, da.Array):
         return collection
     if not hasattr(collection, "to_dask_array"):
-        return collection.data  # an xarray
+        return (collection.to_dataarray().T if hasattr(collection, "data_vars") else collection).data  # xarray
     for name, dtype in collection.dtypes.items() if collection.ndim == 2 else [(collection.name, collection.dtype)]:
         held = dtype.categories.dtype if hasattr(dtype, "categories") else dtype
         if held.kind not in "fiub" and held != np.dtype(object):
@@ -77,7 +77,8 @@ def _as_array(collection: Any) -> Any:
 
 def _is_shuffled(array: Any) -> bool:
     """Whether it comes from a shuffle, as `set_index` and `merge` do. Each run of one puts the rows in a new order."""
-    return any("barrier" in key_split(key) for key in array.__dask_graph__())
+    steps = " ".join({key_split(key) for key in array.__dask_graph__()})
+    return "barrier" in steps and "rechunk" not in steps  # Rechunking has a barrier too, but keeps the order.
 
 
 def _with_lengths(array: Any) -> Any:
@@ -108,7 +109,7 @@ class DaskRows(Rows):
         frame: Any = self._shuffled
         if self.weights is None:
             return self.array.map_blocks(_sorted_rows, dtype=np.float64), None
-        if not hasattr(self.weights, "map_partitions"):
+        if not (hasattr(self.weights, "map_partitions") and _is_shuffled(_as_array(self.weights))):
             raise ValueError(_NO_FIXED_ORDER)
         frame = frame if frame.ndim == 2 else frame.to_frame()
         both = _as_array(frame.assign(**{_WEIGHT_COLUMN: self.weights})).map_blocks(_sorted_rows, dtype=np.float64)
@@ -127,7 +128,7 @@ class DaskRows(Rows):
         weights: Any = [None] * len(lengths)
         if given is not None:
             given = _with_lengths(_as_array(given)) if dask.is_dask_collection(given) else np.asarray(given)
-            if self._shuffled is None and dask.is_dask_collection(given) and _is_shuffled(given):
+            if self._shuffled is None and any(map(_is_shuffled, filter(dask.is_dask_collection, [array, given]))):
                 raise ValueError(_NO_FIXED_ORDER)
             if given.shape != (starts[-1],):
                 raise ValueError(f"sample_weight has shape {given.shape}, but the data has {starts[-1]} rows.")

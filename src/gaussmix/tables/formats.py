@@ -16,8 +16,8 @@ from gaussmix.tables.sql import Database, file_literal, identifier, literal
 
 PEEK = 1000  # lines
 _NUMERIC_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
-_SAVED_INDEX_NAMES = re.compile(r"|unnamed: \d+|__index_level_\d+__|__null_dask_index__|\.\.\.1", re.IGNORECASE)
-_ROW_NUMBER_NAMES = re.compile(r"(?i:#|(.*[_ .])?id|index|row|row ?names?|no\.?)|.*[a-z]I[Dd]")
+_SAVED_INDEX_NAMES = re.compile(r"unnamed: \d+|__index_level_\d+__|__null_dask_index__|\.\.\.1", re.IGNORECASE)
+_ROW_NUMBER_NAMES = re.compile(r"(?i:#|(.*[_ .])?id|index|row|row ?names?)|[Nn]o\.?|.*[a-z]I[Dd]")
 _CODE_NAMES = re.compile(r"(?i:(.*[_ .])?(labels?|class|target|species|cluster|group|category|type|code|zip|id))")
 
 
@@ -51,7 +51,7 @@ class Table(ABC):
         numbers, heading = list(map(int, values)), self.headings[j]
         counts_up = len(numbers) >= 10 and numbers in (list(range(first, first + len(numbers))) for first in (0, 1))
         is_key = len(set(numbers)) >= max(len(numbers), 3) and _ROW_NUMBER_NAMES.fullmatch(heading)
-        if counts_up or is_key or _SAVED_INDEX_NAMES.fullmatch(heading):
+        if counts_up or is_key or _SAVED_INDEX_NAMES.fullmatch(heading) or (j == 0 and not heading):
             self.left_out[self.names[j]] = "row numbers"
         elif _CODE_NAMES.fullmatch(heading) or _ROW_NUMBER_NAMES.fullmatch(heading):
             self.doubts[self.names[j]] = "labels or codes"

@@ -54,6 +54,7 @@ class Layout:
     header: list[str] | None
     first_record: int  # how many records come before the data
     body: list[list[str]]  # the first rows, trimmed, all of one width
+    numeric: list[bool]  # for each column
     notes: list[str]
 
 
@@ -261,4 +262,5 @@ def find_layout(lines: list[str], options: TextOptions, label: str) -> Layout:
     if titles := [i for i in top.filled if i < (start if at is None else at)]:
         more = f" and {len(titles) - 1} more" if len(titles) > 1 else ""
         notes.append(f"Skipped {lines[titles[0]][:60]!r}{more} above the table in {label}.")
-    return Layout(top.delimiter, header, start, [top.cells(i) for i in top.filled if i >= start], notes)
+    body = [top.cells(i) for i in top.filled if i >= start]
+    return Layout(top.delimiter, header, start, body, numeric_columns(body, top.missing), notes)

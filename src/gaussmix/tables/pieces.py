@@ -56,7 +56,7 @@ def refuse_totals(piece: Piece) -> None:
     if (
         isinstance(piece.table, TextTable)
         and len(values) > 5
-        and np.allclose(values[-1], np.nansum(values[:-1], axis=0), rtol=1e-3, atol=0)
+        and (np.isclose(values[-1], np.nansum(values[:-1], axis=0), rtol=1e-3, atol=0) | np.isnan(values[-1])).all()
         and (np.abs(values[-1]) > np.nanmax(np.abs(values[:-1]))).any()
     ):
         raise ValueError(f"The last row of {piece.table.label} holds the totals of the others. Delete it.")

@@ -172,10 +172,8 @@ def open_table(name: str, database: Database, options: TextOptions) -> Table:
         notes = []
         if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             book, path = path, database.new_file(".csv")
-            notes, options = (
-                copy_first_sheet(book, label, path),
-                replace(options, delimiter=",", decimal=".", encoding=None),
-            )
+            notes = copy_first_sheet(book, label, path, options.decimal or ".")
+            options = replace(options, delimiter="\t", encoding=None)
         text = SavedText(path, label, options.encoding, magic.startswith(b"\x1f\x8b"), database.new_file(".csv"))
         text.notes += notes
         return TextTable(text, label, database, options)

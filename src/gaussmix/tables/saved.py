@@ -4,6 +4,7 @@ import codecs
 import csv
 import gzip
 import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -11,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 _CHUNK = 2**20  # bytes
-_EXCEL_WRITES = ["utf_16", "cp1252"]  # besides UTF-8
+_EXCEL_WRITES = ["utf_16", "utf_16_le", "utf_16_be", "cp1252"]  # besides UTF-8
 # Each one's first bytes, or else its ending
 _OTHER_FORMATS: dict[str, tuple[bytes | str, ...]] = {
     "a Feather or Arrow": (b"ARROW1", b"FEA1"),
@@ -32,8 +33,8 @@ def refuse_other_formats(magic: bytes, path: Path, label: str) -> None:
             raise ValueError(f"{label} is {name} file, which gaussmix cannot read. Save its table as CSV or Parquet.")
 
 
-def copy_first_sheet(path: Path, label: str, target: Path) -> list[str]:
-    """Write a workbook's first sheet as CSV, and return what to tell the user."""
+def copy_first_sheet(path: Path, label: str, target: Path, decimal: str) -> list[str]:
+    """Write a workbook's first sheet as text with tabs, and return what to tell the user."""
     import python_calamine
 
     try:
@@ -43,8 +44,11 @@ def copy_first_sheet(path: Path, label: str, target: Path) -> list[str]:
     except python_calamine.CalamineError as error:
         raise ValueError(f"Cannot read {label} as a spreadsheet ({error}). Save its table as CSV or Parquet.") from None
     with target.open("w", encoding="utf-8", newline="") as out:
-        cells = ([repr(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in row] for row in rows)
-        csv.writer(out, lineterminator="\n").writerows(cells)
+        writer = csv.writer(out, delimiter="\t", lineterminator="\n")
+        for row in rows:
+            writer.writerow(
+                repr(v).removesuffix(".0").replace(".", decimal) if isinstance(v, float) else v for v in row
+            )
     return [f"Read {book.sheet_names[0]!r}, the first sheet of {label}."] if len(book.sheet_names) > 1 else []
 
 
@@ -83,7 +87,7 @@ class SavedText:
             raise ValueError(
                 f"--encoding takes the name of a Python codec, such as cp1250; got {encoding!r}."
             ) from None
-        except (EOFError, gzip.BadGzipFile) as error:
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"Cannot read {label}: {error}") from None
 
     def _scan(self, file: IO[bytes]) -> tuple[bytes, bool]:

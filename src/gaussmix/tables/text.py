@@ -9,23 +9,33 @@ import re
 
 from gaussmix.tables.formats import PEEK, Table
 from gaussmix.tables.layout import WHITESPACE, WORD, TextOptions, find_layout
-from gaussmix.tables.numbers import choose_decimal, is_number, number_pattern, numeric_columns
+from gaussmix.tables.numbers import choose_decimal, is_number, number_pattern
 from gaussmix.tables.saved import SavedText
 from gaussmix.tables.sql import Database, file_literal, literal
 
 _NOTHING = "chr(1)"  # a delimiter or a null marker that no table holds
 
 
+def _has_orderly_quotes(lines: list[str], delimiter: str) -> bool:
+    try:
+        list(csv.reader(lines, delimiter=delimiter, strict=True))
+    except csv.Error:
+        return False
+    return True
+
+
 class TextTable(Table):
     def __init__(self, text: SavedText, label: str, database: Database, options: TextOptions) -> None:
         super().__init__(text.path, label, database)
         self.options, self._lenient = options, False
+        self._misses_infinity = any("inf" in word.lower() for word in options.missing)
         self._typed = True  # whether DuckDB is to parse the numbers as it reads, which is quickest
         query = f"SELECT coalesce(line, '') FROM {self._lines(0)} LIMIT {options.skip + PEEK}"
-        self.layout = layout = find_layout(
-            [line for (line,) in database.connection.execute(query).fetchall()], options, label
-        )
-        if text.has_odd_quotes and layout.delimiter != WHITESPACE:
+        top = [line for (line,) in database.connection.execute(query).fetchall()]
+        self.layout = layout = find_layout(top, options, label)
+        self._pads_quotes = any(layout.delimiter + ' "' in line for line in top)
+        is_orderly = not text.has_odd_quotes and _has_orderly_quotes(top[: layout.first_record], layout.delimiter)
+        if not is_orderly and layout.delimiter != WHITESPACE:
             self._requote()
         if not layout.body:
             raise ValueError(f"{label} has a header and no rows.")
@@ -34,7 +44,7 @@ class TextTable(Table):
         row_bytes = sum(len(cell) + 1 for row in layout.body for cell in row) / len(layout.body)
         self.estimated_rows = self.path.stat().st_size / row_bytes
         missing, numbers = options.missing_words, []
-        for j, (name, numeric) in enumerate(zip(self.names, numeric_columns(layout.body, missing), strict=True)):
+        for j, (name, numeric) in enumerate(zip(self.names, layout.numeric, strict=True)):
             cells = [row[j] for row in layout.body if row[j].lower() not in missing]
             if not cells and (not self.named or not self.headings[j]):
                 self.left_out[name] = "empty" if len(layout.body) < PEEK / 2 else "empty at the top"
@@ -65,24 +75,29 @@ class TextTable(Table):
         delimiter, copy, spanned = self.layout.delimiter, self.database.new_file(".csv"), list[str]()
         with self.path.open(encoding="utf-8-sig") as file, copy.open("w", encoding="utf-8", newline="") as out:
             writer = csv.writer(out, delimiter=delimiter, lineterminator="\n")
-            lines = (spanned.append(line) or line for line in file)  # type: ignore[func-returns-value]
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+            kept = (line if i >= self.options.skip else "\n" for i, line in enumerate(file))
+            lines = (spanned.append(line) or line for line in kept)  # type: ignore[func-returns-value]
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=self._pads_quotes)
             with contextlib.suppress(csv.Error):  # A cell has grown past any sense, and its lines stay in `spanned`.
                 for record in reader:
-                    if len(spanned) > 1 and sum(map(self._looks_like_a_row, spanned)) > 1:
+                    is_above = reader.line_num - len(spanned) < self.layout.first_record
+                    if len(spanned) > 1 and is_above + sum(map(self._looks_like_a_row, spanned)) > 1:
                         break
                     writer.writerow(record)
                     spanned.clear()
         if spanned:
             raise ValueError(
                 f"{self.label}, line {reader.line_num - len(spanned) + 1}: a quote opens and never closes on that "
-                "line, so it would swallow the rows below. Close it or delete it."
+                "line, so it would swallow the rows below. Close it or delete it, or if they are one cell, use Parquet."
             )
         self.path = copy
 
     def _looks_like_a_row(self, line: str) -> bool:
         cells = [cell.strip().strip('"') for cell in line.split(self.layout.delimiter)]
-        return len(cells) >= len(self.layout.body[0]) and any(map(is_number, cells))
+        measured = itertools.compress(cells, self.layout.numeric)
+        return len(cells) == len(self.layout.numeric) and all(
+            is_number(cell) or cell.lower() in self.options.missing_words for cell in measured
+        )
 
     def _lines(self, skip: int) -> str:
         return (
@@ -136,6 +151,8 @@ class TextTable(Table):
             f"WHEN regexp_full_match({plain}, {literal(number_pattern(mark, self._grouped))}) "
             f"THEN replace(regexp_replace({plain}, '{grouping}', '', 'g'), ',', '.') ELSE 'inf' END::DOUBLE"
         )
+        if self._misses_infinity:
+            return careful
         quick = f"c{j}" if mark == "." else f"CASE WHEN NOT contains(c{j}, '.') THEN replace(c{j}, ',', '.') END"
         return f"coalesce(try_cast({quick} AS DOUBLE), {careful})"
 
@@ -144,6 +161,7 @@ class TextTable(Table):
             self.decimal == "."
             and self.layout.delimiter != WHITESPACE
             and len(self.names) > 1
+            and not self._misses_infinity
             and all(not row[j] or is_number(row[j]) for row in self.layout.body[:50] for j in columns)
         )
 
