@@ -23,6 +23,7 @@ from gaussmix.rows.block import Array, Block
 FIRST_RANGE = 9
 _POLISH_ALL = 2e8  # Every model is climbed on all the rows if one pass over them all takes fewer nanoseconds.
 _LEADERS = 8
+_ROUGH_STEPS = 300  # for a model that is behind. One that needs more is creeping toward a spike, and can for ever.
 _MOST_STRAYS = 256
 _DEAREST_SEARCH_PASS = 2e7
 _SPARE_PASSES = 60  # over all the rows: the work that a search of rugged data may add
@@ -205,7 +206,9 @@ class Strategy:
             ranked = self.search.ranked()
             self.table.offer(fit for fit in ranked[_LEADERS:] if fit.converged)
             self._polish(ranked[:_LEADERS], steps)
-            self._polish([fit for fit in ranked[_LEADERS:] if not fit.converged], steps, roughly=True)
+            self._polish(
+                [fit for fit in ranked[_LEADERS:] if not fit.converged], min(steps, _ROUGH_STEPS), roughly=True
+            )
         elif pilot.complete or len(found) == 1 or cost < _POLISH_ALL:
             self._polish(found, steps)
         else:
@@ -223,6 +226,7 @@ class Strategy:
                 noise = sampling_noise(model)
                 seconds += [other for other in others if other.merit > cell.fits[0].merit - noise]
         firsts = [self.table.fits.get((fit.family, len(fit.params))) for fit in seconds]
+        steps = min(steps, _ROUGH_STEPS) if pilot.complete and self.search.is_grid else steps
         self._polish(seconds, steps, [-np.inf if fit is None else fit.to_rival for fit in firsts])
 
     def _recover_strays(self) -> bool:
