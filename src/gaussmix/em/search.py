@@ -30,7 +30,8 @@ from gaussmix.rows.block import Array
 _TOLERANCE = 0.02  # nats: enough to rank optima
 _DISTINCT = 0.25  # nats between fits that count as different optima
 _SETTLED = 3.0  # nats that tuning again may still move a fit by; the evidence hardly depends on it
-_LEGS, _LEGS_IN_A_GRID = 4, 1
+_LEGS, _LEGS_IN_A_GRID = 4, 1  # A grid has its leaders tuned when they are polished.
+_RETUNED = 1 / 3  # of the range of near misses: about what a second leg can gain
 _STEPS = 100
 _SWOLLEN_STEPS = 12
 _STIFF_STEPS = 40
@@ -150,27 +151,24 @@ class Search:
             trials += [self._trial((family, k), moments, is_fresh=True) for moments in starts]
         return trials
 
+    def _worth_tuning(self, trial: Trial) -> float:
+        """The merit above which a trial is close enough to the best for another leg to change their order."""
+        cell = self.cells[trial.model]
+        if len(trial.start.packed) > trial.model[1]:  # It is only there to be merged back down.
+            return np.inf
+        return cell.fits[0].merit - _RETUNED * cell.near if cell.fits else -np.inf
+
     def _race(self, trials: list[Trial]) -> None:
         if not trials:
             return
         hopeful = []
         # Where passes are dear, do not wait on a crawl that the next split and merge may make pointless.
         is_dear = self.pilot.n * max(pass_cost(*start.packed.shape) for _, start, _ in trials) > 1e6
-        cells = [self.cells[model] for model, _, _ in trials]
-        bars = [
-            np.inf if len(start.packed) > model[1] else cell.fits[0].merit - cell.near / 3 if cell.fits else -np.inf
-            for (model, start, _), cell in zip(trials, cells, strict=True)
-        ]
         rules = replace(self.rules, haste=0.002 * (is_dear or self.is_grid))
-        fits = climb_tuned(
-            self.pilot.rows,
-            self.pilot,
-            [start for _, start, _ in trials],
-            rules,
-            _LEGS_IN_A_GRID if self.is_grid else _LEGS,
-            bars,
-        )
-        for (model, _, is_fresh), cell, fit in zip(trials, cells, fits, strict=True):
+        starts, legs = [trial.start for trial in trials], _LEGS_IN_A_GRID if self.is_grid else _LEGS
+        fits = climb_tuned(self.pilot.rows, self.pilot, starts, rules, legs, list(map(self._worth_tuning, trials)))
+        for (model, _, is_fresh), fit in zip(trials, fits, strict=True):
+            cell = self.cells[model]
             self.work += len(fit.trace) * self.pilot.n * pass_cost(*fit.params.shape)
             if fit.failed:
                 continue
