@@ -17,21 +17,21 @@ from gaussmix.rows.block import Block, column_label
 def _cause_and_cure(fit: Fit, flaws: list[Flaw], rows: Rows) -> tuple[str, str]:
     (component, column), d = flaws[0], rows.n_columns
     count, mean = fit.moments[component, 0] * rows.survey.n_observations, fit.params[component, 1 : 1 + d]
+    is_alone = len(fit.params) == 1
+    fewer = "Use more rows" if is_alone else "Use fewer components"
     if column is not None:
         cause = f"has collapsed onto the value {mean[column]:.6g} of {column_label(rows.names, column)}"
         cure = "Use reg_covar='auto', which keeps variances as coarse as the data's rounding"
     elif count < NO_ROWS:
-        cause, cure = "has no rows", "Use fewer components"
+        cause, cure = "has no rows", fewer
     elif count < ONE_ROW:
         place = ", ".join(f"{value:.6g}" for value in mean[:4]) + ", ..." * (d > 4)
         cause = f"sits on a single row, at ({place})"
-        cure = "Check that row for a wild value, or use fewer components"
+        cure = "Use more rows" if is_alone else "Check that row for a wild value, or use fewer components"
     else:
         cause = f"rests on {count:.0f} rows, too few for its own covariance in {d} column{'s' * (d > 1)}"
         has_enough = rows.survey.n_observations >= 3 * len(fit.params)
-        cure = "Use prior='auto' and reg_covar='auto', which steady it" if has_enough else "Use fewer components"
-    if len(fit.params) == 1 and "fewer components" in cure:
-        cure = "Use more rows"
+        cure = "Use prior='auto' and reg_covar='auto', which steady it" if has_enough else fewer
     others = len(flaws) - 1
     also = f" ({others} more {'is' if others == 1 else 'are'} degenerate too)" if others else ""
     return f"component {component} {cause}{also}", cure

@@ -16,7 +16,7 @@ from gaussmix.rows.block import Array
 # column into two spikes never pays, whatever its share of ones.
 _RESOLVED = 5
 _LEEWAY = 0.05  # of the rounding's variance: how far a variance can move before its top-up has to
-_NEGLIGIBLE = 1e-6
+_NEGLIGIBLE = 1e-6  # of the rounding's variance: a shortfall that is only arithmetic's error
 _LEAST_SHARE = 1e-9  # of a column's variance: below this, what the other columns leave of it is arithmetic's error
 
 
