@@ -42,8 +42,8 @@ def small():
     faithful = np.loadtxt(FAITHFUL, delimiter=",", skiprows=1)
     real = [("Old Faithful", faithful, 2, "full"), ("iris", load_iris().data, 3, "full")]
     drawn = (200, 1, 2, "full", 4), (300, 4, 3, "full", 3), (500, 3, 5, "diag", 4), (400, 12, 4, "tied", 4)
-    blobs = (300, 2, 3, "full"), (600, 6, 8, "spherical")
-    _compare_fits([*real, *starmap(_drawn, drawn), *starmap(_blobs, blobs), ("wine", load_wine().data, 3, "diag")], 5)
+    model = (300, 2, 3, "full"), (600, 6, 8, "spherical")
+    _compare_fits([*real, *starmap(_drawn, drawn), *starmap(_blobs, model), ("wine", load_wine().data, 3, "diag")], 5)
 
 
 def large():
@@ -56,19 +56,19 @@ def large():
         (200_000, 6, 20, "tied", 3),
         (1_000_000, 8, 16, "full", 4),
     ]
-    blobs = (100_000, 2, 6, "full"), (100_000, 64, 10, "diag"), (1_000_000, 3, 8, "diag")
-    _compare_fits(chain(starmap(_drawn, drawn), starmap(_blobs, blobs)), 1)
+    model = (100_000, 2, 6, "full"), (100_000, 64, 10, "diag"), (1_000_000, 3, 8, "diag")
+    _compare_fits(chain(starmap(_drawn, drawn), starmap(_blobs, model)), 1)
 
 
 def overlapping():
     """default fits where groups overlap or are not Gaussian, and the search is at its longest"""
     drawn = (100_000, 3, 4, "full", 0.5), (100_000, 9, 6, "full", 1.5), (200_000, 5, 12, "diag", 2)
-    blobs = (100_000, 2, 12, "diag"), (100_000, 2, 20, "full")
+    model = (100_000, 2, 12, "diag"), (100_000, 2, 20, "full")
     pixels = load_sample_image("china.jpg").reshape(-1, 3)
     pixels = pixels + np.random.default_rng(0).random(pixels.shape)
     roll = make_swiss_roll(100_000, noise=0.5, random_state=11)[0]
     others = ("a photograph's colours", pixels, 8, "full"), ("make_swiss_roll", roll, 10, "full")
-    _compare_fits(chain(starmap(_drawn, drawn), starmap(_blobs, blobs), others), 1)
+    _compare_fits(chain(starmap(_drawn, drawn), starmap(_blobs, model), others), 1)
 
 
 def using():

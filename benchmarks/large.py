@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.iteration import time_estimator
 from benchmarks.tools import best_time, per_iteration, row, start_at, timed
 from gaussmix import GaussianMixture, Mixture, MomentMixture, metrics
-from gaussmix.inputs import as_rows
+from gaussmix.data.inputs import as_rows
 
 TRUTH = Mixture.random(16, 8, 4, 0, covariance_type="full")
 

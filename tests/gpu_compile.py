@@ -11,7 +11,8 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from gaussmix.gpu import block
+from gaussmix.kernels.launches import Launches
+from gaussmix.parameters.layout import Factors, Layout
 
 SHAPES = (2, 8), (8, 16), (16, 32), (64, 256)  # columns and components
 POINTERS = {torch.float32: "*fp32", torch.float64: "*fp64"}
@@ -54,9 +55,8 @@ def compile_instead(kernel, *arguments, grid, warmup, **settings):
 triton.JITFunction.run = compile_instead
 for dtype in POINTERS:
     for d, k in SHAPES:
-        rows = block.DeviceBlock(torch.zeros((1024, d), dtype=dtype), None, 0)
-        for width in 1 + 2 * d, 1 + d + d * d:
-            totals = np.zeros((k, width)), np.zeros((1, 2))
-            rows.accumulate(None, np.zeros((k, width)), np.array([[0, 0, k]]), totals)
-            rows.score(np.zeros((k, width)))
-        rows.kernel_sums(np.zeros((64, d)), np.zeros((64, d)))
+        launches = Launches(torch.zeros((1024, d), dtype=dtype), None)
+        for full in False, True:
+            launches.accumulate(Factors.zeros(k, Layout.of(d, full)), np.array([[0, 0, k]]))
+            launches.score(Factors.zeros(k, Layout.of(d, full)), False)
+        launches.kernel_sums(Factors.zeros(64, Layout.of(d, False)))

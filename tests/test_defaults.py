@@ -10,9 +10,6 @@ from oracle import TYPES, agreement, groups, never_falls, start_at
 from sklearn.datasets import make_blobs, make_swiss_roll
 
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture, metrics
-from gaussmix.em.moves import Moves
-from gaussmix.em.pilot import Pilot
-from gaussmix.inputs import as_rows
 
 seeds = pytest.mark.parametrize("seed", range(3))
 kinds = pytest.mark.parametrize("kind", TYPES)
@@ -252,18 +249,6 @@ def test_sound_but_surprising_fits_are_pointed_out(extra, kind, message):
     X = groups(0, [0, 8], [200, 200])[0]
     with pytest.warns(DegenerateFitWarning, match=message):
         fit(np.append(X, 9999) if extra is None else np.column_stack([X, extra]), 3, kind=kind)
-
-
-@pytest.mark.parametrize(("shift", "paid", "tried"), [(0, 0.9, False), (0, 1.1, True), (0.8, 0.9, True)])
-def test_two_groups_are_not_joined_on_a_guess_for_a_core_and_a_halo(shift, paid, tried):
-    X, rng = Mixture([1 / 3] * 3, [0, 5, 30], [1, 1, 1]).sample(3000, 0)[0], np.random.default_rng(0)
-    moves = Moves(fit(X, 3)._result.fit, Pilot.draw(as_rows(X), len(X), rng), rng)
-    halves = np.stack(
-        [moves.moments * [0.5, 1, scale] + [0, side, 0] for scale, side in [(0.5, shift), (1, -shift)]], 1
-    )
-    gains = np.array([-1, -1, paid * moves.merges[1][0]])
-    starts = moves.swapped(halves, gains, 1, 0.0)
-    assert any((start[:, 1] > 25).sum() == 2 for start in starts) == tried
 
 
 def test_data_that_is_not_gaussian_gets_a_wider_search():

@@ -9,8 +9,8 @@ from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture, RangeEdgeWarning
-from gaussmix.em.selection import criteria
-from gaussmix.model.families import Family
+from gaussmix.parameters.criteria import criteria
+from gaussmix.parameters.families import Family
 
 
 def test_old_faithful(faithful):

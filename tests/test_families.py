@@ -12,9 +12,9 @@ from sklearn.datasets import load_wine
 
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture
 from gaussmix.em.mstep.choice import maximised
-from gaussmix.em.records import Rules
-from gaussmix.kernels.packed import pack, unpack, with_layout
-from gaussmix.model.families import CODES, Family
+from gaussmix.em.records import Settings
+from gaussmix.parameters.families import CODES, Family
+from gaussmix.parameters.layout import Layout, Statistics
 
 codes = pytest.mark.parametrize("code", CODES)
 
@@ -61,9 +61,9 @@ def test_the_m_step_is_optimal(code, seed):
         axes = expm(skew - skew.mT)
         return (axes * np.exp(volume + shape - shape.mean(axis=1, keepdims=True))[:, None]) @ axes.mT
 
-    moments = with_layout(pack(weights, np.zeros((k, d)), scatters), d, family.full)
-    params = maximised(family, moments, Rules(np.zeros(d + 1)))
-    ours = loss(unpack(with_layout(params, d, True), d)[2])
+    statistics = Statistics.of(weights, np.zeros((k, d)), scatters).in_layout(family.layout)
+    params = maximised(family, statistics, Settings(np.zeros(d + 1)))
+    ours = loss(params.in_layout(Layout.of(d, True)).covariances)
     generic = min(minimize(lambda theta: loss(built(theta)), 0.3 * rng.normal(size=k * 7)).fun for _ in range(2))
     assert ours == pytest.approx(generic, abs=1e-6)
 

@@ -11,10 +11,10 @@ import pytest
 from oracle import groups, start_at
 
 from gaussmix import GaussianMixture, Mixture, MomentMixture, Sketch
-from gaussmix.em.batch import Batch
-from gaussmix.em.records import Rules, Start
-from gaussmix.inputs import as_rows
-from gaussmix.model.families import Family
+from gaussmix.data.inputs import as_rows
+from gaussmix.estep.base import Models
+from gaussmix.estep.choice import choose_e_step
+from gaussmix.parameters.layout import Factors, Parameters, spans_of
 
 torch = pytest.importorskip("torch")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -22,7 +22,8 @@ if DEVICE == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"
 pytest.importorskip("triton")
 
-from gaussmix.gpu import block, rows  # noqa: E402
+from gaussmix.data.rows import device as rows  # noqa: E402
+from gaussmix.kernels import launches  # noqa: E402
 
 pytestmark = pytest.mark.gpu
 RTX_SHARED_BYTES = 101_376
@@ -43,11 +44,15 @@ def problem(kind, n, d, k, dtype, offset=0.0):
     )
 
 
-def one_pass(source, mixtures, kind):
-    d = source.n_columns
-    batch = Batch([Start(Family(kind, d), mixture._density.params, 0) for mixture in mixtures], Rules(np.zeros(d + 1)))
-    params, factors = (np.concatenate([getattr(m._density, name) for m in mixtures]) for name in ("params", "factors"))
-    return batch.read(source, batch.spans, params, factors)
+def one_pass(source, mixtures):
+    params, factors = (
+        Parameters.joined([m._density.params for m in mixtures]),
+        Factors.joined([m._density.factors for m in mixtures]),
+    )
+    sizes = [mixture.n_components for mixture in mixtures]
+    models = Models(params, factors, spans_of(sizes), np.zeros(len(sizes), bool), max(sizes), 1.0)
+    totals = choose_e_step(source)(source, models).read(source)
+    return totals.sums.array, totals.by_model
 
 
 @pytest.mark.parametrize(
@@ -57,7 +62,7 @@ def one_pass(source, mixtures, kind):
 def test_passes_match_the_cpu_at_a_large_offset(kind, n, d, k, dtype, tolerance):
     mixture, X, weights = problem(kind, n, d, k, dtype, offset=1e5)
     weights = weights if d % 2 else None
-    on_cpu, on_gpu = (one_pass(as_rows(X, weights, device=device), [mixture], kind) for device in ("cpu", "cuda"))
+    on_cpu, on_gpu = (one_pass(as_rows(X, weights, device=device), [mixture]) for device in ("cpu", "cuda"))
     np.testing.assert_allclose(on_gpu[0], on_cpu[0], atol=tolerance * max(n / k, 10) ** 0.5 * 3, rtol=tolerance)
     np.testing.assert_allclose(on_gpu[1], on_cpu[1], rtol=tolerance, atol=tolerance)
     tensor = rows.TensorRows(torch.from_numpy(X).to(DEVICE))
@@ -70,13 +75,11 @@ def test_passes_match_the_cpu_at_a_large_offset(kind, n, d, k, dtype, tolerance)
 def test_a_batch_of_models_streams_through_a_small_device(monkeypatch):
     monkeypatch.setattr(rows, "free_bytes", lambda device: 0)
     monkeypatch.setattr(rows, "BLOCK_VALUES", 1)
-    monkeypatch.setattr(block, "BUFFER_VALUES", 1)
-    monkeypatch.setattr("gaussmix.rows.array._MOST_VALUES", 3 * 1280)
+    monkeypatch.setattr(launches, "BUFFER_VALUES", 1)
+    monkeypatch.setattr("gaussmix.data.rows.array._MOST_VALUES", 3 * 1280)
     mixture, X, weights = problem("full", 3001, 3, 4, np.float64)
     mixtures, moved = [mixture, Mixture.random(2, 3, 1, 1, covariance_type="full")], as_rows(X, weights, device="cuda")
-    for ours, theirs in zip(
-        one_pass(moved, mixtures, "full"), one_pass(as_rows(X, weights), mixtures, "full"), strict=True
-    ):
+    for ours, theirs in zip(one_pass(moved, mixtures), one_pass(as_rows(X, weights), mixtures), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-9)
     assert moved._kept is None
 
@@ -172,7 +175,7 @@ def test_the_device_is_the_callers_current_one(monkeypatch):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_rare_group_is_found_without_copying_the_rows_to_the_host(weighted, monkeypatch):
-    monkeypatch.setattr(block.DeviceBlock, "values", property(lambda self: pytest.fail("The rows were copied.")))
+    monkeypatch.setattr(rows.DeviceBlock, "values", property(lambda self: pytest.fail("The rows were copied.")))
     X, _ = groups(0, [[0, 0], [9, 0], [0, 40]], [20_000, 20_000, 10])
     source = rows.TensorRows(torch.tensor(X, device=DEVICE), np.full(len(X), 2.0) if weighted else None)
     model = GaussianMixture(3, covariance_type="diag", random_state=0).fit(source)

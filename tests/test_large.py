@@ -14,10 +14,10 @@ from distributed import Client, LocalCluster
 from oracle import groups, start_at
 
 from gaussmix import GaussianMixture, Mixture, MomentMixture, Sketch, metrics
-from gaussmix.em.fit import fit_mixture
+from gaussmix.data.inputs import as_rows
+from gaussmix.data.tables import reader
 from gaussmix.em.options import Options
-from gaussmix.inputs import as_rows
-from gaussmix.tables import reader
+from gaussmix.fitting.fit import fit_mixture
 
 TRUTH = Mixture.random(5, 3, 4, 0, covariance_type="full")
 _rows, _labels = TRUTH.sample(30_000, 0)
@@ -28,7 +28,7 @@ CUTS = [0, 1, 1, 700, 19_000, 30_000]
 @pytest.fixture(autouse=True)
 def streaming(monkeypatch):
     monkeypatch.setattr(reader, "IN_MEMORY_BYTES", 0)
-    monkeypatch.setattr("gaussmix.tables.pieces._PIECE_VALUES", 9000)
+    monkeypatch.setattr("gaussmix.data.tables.pieces._PIECE_VALUES", 9000)
 
 
 @pytest.fixture(scope="module")

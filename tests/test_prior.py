@@ -17,7 +17,7 @@ from sklearn.model_selection import train_test_split
 
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture
 from gaussmix.kernels.evidence import best_strengths
-from gaussmix.model.families import CODES
+from gaussmix.parameters.families import CODES
 
 codes = pytest.mark.parametrize("code", CODES)
 WINE, CULTIVARS = load_wine(return_X_y=True)

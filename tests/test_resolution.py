@@ -7,9 +7,9 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from gaussmix import GaussianMixture
+from gaussmix.data.inputs import as_rows
 from gaussmix.em.pilot import Pilot
-from gaussmix.inputs import as_rows
-from gaussmix.model.families import CODES
+from gaussmix.parameters.families import CODES
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaussmix.RangeEdgeWarning")
 

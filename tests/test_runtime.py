@@ -1,7 +1,5 @@
 """Threads, forks, memory, interrupts and read-only installs."""
 
-import importlib
-import itertools
 import multiprocessing
 import os
 import signal
@@ -18,8 +16,7 @@ import pytest
 import threadpoolctl
 
 from gaussmix import GaussianMixture, Mixture, MomentMixture
-from gaussmix.kernels import ahead
-from gaussmix.rows.threads import thread_count
+from gaussmix.data.rows.threads import thread_count
 
 X = Mixture.random(5, 4, 3, 0, covariance_type="full").sample(60_000, 0)[0]
 
@@ -90,10 +87,3 @@ def test_the_input_is_never_copied_whole(layout):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1_500_000 * 8 * 8 / 4
-
-
-def test_other_processes_compile_what_a_fit_calls():
-    fit()
-    for name, arguments in itertools.chain(*(share.items() for share in ahead.SHARES)):
-        module, function = name.split(".")
-        assert arguments in getattr(importlib.import_module(f"gaussmix.kernels.{module}"), function).signatures

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gaussmix import FileNotice, GaussianMixture, Mixture
-from gaussmix.tables.layout import TextOptions
-from gaussmix.tables.reader import Files
+from gaussmix.data.tables.layout import TextOptions
+from gaussmix.data.tables.reader import Files
 
 FRAME = pd.read_csv(Path(__file__).parent.parent / "examples/faithful.csv")
 NOTES = ["x", "", "a, b", "a; b", 'say "hi"', '12" pipe', '"', "two\nlines", "café €", "tab\there", " padded "]

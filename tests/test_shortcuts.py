@@ -7,9 +7,8 @@ import pytest
 from oracle import TYPES, start_at
 
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture
-from gaussmix.em import passes
-from gaussmix.model import density
-from gaussmix.model.precision import float32_noise
+from gaussmix.estep import dense, pooling
+from gaussmix.estep.float32 import likelihood_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -17,13 +16,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 @pytest.fixture
 def taken(monkeypatch):
     """The precision of each block's pass, and whether it was pooled."""
-    seen, accumulate = set(), passes.accumulate
+    seen, accumulate = set(), dense.accumulate
 
     def spy(block, *arguments):
-        seen.add((block.dtype.name, len(arguments[-1][2]) > 0))
+        seen.add((block.dtype.name, len(arguments[-1].scatters) > 0))
         accumulate(block, *arguments)
 
-    monkeypatch.setattr(passes, "accumulate", spy)
+    monkeypatch.setattr(dense, "accumulate", spy)
     return seen
 
 
@@ -57,7 +56,7 @@ def test_a_float32_fit_converges_to_the_float64_optimum(kind, taken):
     assert any(name == "float32" for name, _ in taken)
     assert single.converged_
     assert single.mixture_.logpdf(X).sum() == pytest.approx(double.log_likelihood_, abs=0.05)
-    assert np.diff(single.lower_bounds_).min() >= -float32_noise(np.array(single.lower_bounds_), 1, 9)
+    assert np.diff(single.lower_bounds_).min() >= -likelihood_error(np.array(single.lower_bounds_), 1, 9)
 
 
 @pytest.mark.parametrize("spoil", ["offset", "collinear", "tiny", "wild"])
@@ -81,8 +80,8 @@ def test_float32_predictions_match_float64(kind, monkeypatch):
     truth, X = problem(kind)
     model = GaussianMixture(**start_at(truth, kind), max_iter=1).fit(X)
     X[5, 2], X[-1, 0] = np.nan, 1e15
-    used, score = set(), density.score
-    monkeypatch.setattr(density, "score", lambda block, *rest: used.add(block.dtype.name) or score(block, *rest))
+    used, score = set(), dense.score
+    monkeypatch.setattr(dense, "score", lambda block, *rest: used.add(block.dtype.name) or score(block, *rest))
     model.predict(X[100:-1])
     assert used == {"float32"}
     for rows in X, X[100:-1]:
@@ -101,7 +100,7 @@ def test_pooled_sums_give_the_same_tied_steps(separation, pooled, fixed, taken, 
     settings = {**start_at(truth, "tied"), "tol": 0, "max_iter": 3, "solver": "em", "fixed": fixed}
     quick = GaussianMixture(**settings).fit(X)
     assert taken == {("float64", pooled)}
-    monkeypatch.setattr(passes.Pass, "_are_close", lambda self: False)
+    monkeypatch.setattr(pooling, "suits", lambda *_: False)
     assert_alike(quick, GaussianMixture(**settings).fit(X), 1e-11)
 
 

@@ -12,9 +12,8 @@ import numpy as np
 import pytest
 
 import gaussmix
-from gaussmix import Mixture
+from gaussmix import Mixture, memory
 from gaussmix.cli import fitting
-from gaussmix.model import notices
 
 resource = pytest.importorskip("resource")
 SCORE = "from gaussmix import Mixture; print(round(Mixture([1], [0], [1]).logpdf(0), 6))"
@@ -51,7 +50,9 @@ def test_the_kernels_cache_follows_an_upgrade_and_survives_damage(tmp_path):
     shutil.copytree(Path(gaussmix.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     code = (
         "import numpy as np; from gaussmix.kernels.merge import merge_costs\n"
-        "print(merge_costs(np.array([[0.5, 0, 1], [0.5, 50, 1]]), np.array([[0, 1]]), np.zeros(1))[0])"
+        "from gaussmix.parameters.layout import Layout, Statistics\n"
+        "pair = Statistics(np.array([[0.5, 0, 1], [0.5, 50, 1]]), Layout.of(1, False))\n"
+        "print(merge_costs(pair, np.array([[0, 1]]), np.zeros(1))[0])"
     )
 
     def run():
@@ -105,12 +106,12 @@ def test_sigterm_leaves_no_temporary_files(tmp_path):
 
 
 def test_the_memory_guard_knows_a_containers_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(notices, "_LIMIT_FILES", [limit := tmp_path / "memory.max"])
+    monkeypatch.setattr(memory, "_LIMIT_FILES", [limit := tmp_path / "memory.max"])
     limit.write_text("max\n")
-    notices.require_memory(3e8, "This", "Stop")
+    memory.require_memory(3e8, "This", "Stop")
     limit.write_text("200000000\n")
     with pytest.raises(MemoryError, match="This needs about 0"):
-        notices.require_memory(3e8, "This", "Stop")
+        memory.require_memory(3e8, "This", "Stop")
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -13,9 +13,9 @@ import pandas as pd
 import pytest
 
 from gaussmix import FileNotice, GaussianMixture, Mixture
-from gaussmix.tables import reader
-from gaussmix.tables.layout import TextOptions
-from gaussmix.tables.reader import Files
+from gaussmix.data.tables import reader
+from gaussmix.data.tables.layout import TextOptions
+from gaussmix.data.tables.reader import Files
 
 CLEAN = (Path(__file__).parent.parent / "examples/faithful.csv").read_text()
 HEADER, *BODY = CLEAN.splitlines()

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gaussmix import metrics, plot
+    from gaussmix.distribution.mixture import Mixture
     from gaussmix.estimators.gaussian import GaussianMixture
     from gaussmix.estimators.moment import MomentMixture
-    from gaussmix.inputs import FileNotice
-    from gaussmix.model.mixture import Mixture
-    from gaussmix.model.notices import CoverageWarning, DegenerateFitWarning, RangeEdgeWarning
+    from gaussmix.inference.uncertainty import Bootstrap
     from gaussmix.moments.sketch import Sketch
+    from gaussmix.notices import CoverageWarning, DegenerateFitWarning, FileNotice, RangeEdgeWarning
 
 __all__ = [
+    "Bootstrap",
     "CoverageWarning",
     "DegenerateFitWarning",
     "FileNotice",
@@ -27,14 +28,15 @@ __all__ = [
 
 # Imported on first use: scikit-learn alone takes longer to import than most fits take.
 _HOMES = {
-    "CoverageWarning": "model.notices",
-    "FileNotice": "inputs",
+    "Bootstrap": "inference.uncertainty",
+    "CoverageWarning": "notices",
+    "FileNotice": "notices",
     "MomentMixture": "estimators.moment",
     "Sketch": "moments.sketch",
-    "DegenerateFitWarning": "model.notices",
+    "DegenerateFitWarning": "notices",
     "GaussianMixture": "estimators.gaussian",
-    "Mixture": "model.mixture",
-    "RangeEdgeWarning": "model.notices",
+    "Mixture": "distribution.mixture",
+    "RangeEdgeWarning": "notices",
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gaussmix.rows.block import Array
+from gaussmix.arrays import Array
 
 
 def is_auto(value: object) -> bool:

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
+from gaussmix.arrays import Array
 from gaussmix.checks import frozen, make_rng
-from gaussmix.model.mixture import Mixture, as_mixture
-from gaussmix.rows.block import Array
+from gaussmix.distribution.matching import Components, Matching
+from gaussmix.distribution.mixture import Mixture, as_mixture
 
 __all__ = ["centroid_index", "jensen_shannon", "parameter_distance", "recovery_rate"]
 
@@ -28,17 +28,10 @@ def _roots(mixture: Mixture, matrices: bool) -> Array:
     return ((vectors * np.sqrt(np.maximum(values, 0))[:, None]) @ vectors.mT).reshape(len(values), -1)
 
 
-class _Matching:
-    """Squared differences between every true and every fitted component, and the cheapest pairing."""
-
-    def __init__(self, true: Any, fitted: Any) -> None:
-        self.true, fitted = _pair(true, fitted)
-        matrices = 3 in (self.true.covariances.ndim, fitted.covariances.ndim)
-        self.shifts = cdist(self.true.means, fitted.means, "sqeuclidean")
-        self.spreads = cdist(_roots(self.true, matrices), _roots(fitted, matrices), "sqeuclidean")
-        self.weights = (self.true.weights[:, None] - fitted.weights) ** 2
-        self.costs = self.shifts + self.spreads + self.weights
-        self.pairs = linear_sum_assignment(self.costs)
+def _match(true: Mixture, fitted: Mixture) -> Matching:
+    matrices = 3 in (true.covariances.ndim, fitted.covariances.ndim)
+    a, b = (Components(mixture.weights, mixture.means, _roots(mixture, matrices)) for mixture in (true, fitted))
+    return Matching(a, b)
 
 
 def parameter_distance(true: Any, fitted: Any) -> float:
@@ -47,8 +40,9 @@ def parameter_distance(true: Any, fitted: Any) -> float:
     Beyond spheres, d·Δσ² is ‖Σ^½ − Σ′^½‖². A true component left unmatched is compared with the nearest fitted
     one, as if that had no weight.
     """
-    matching = _Matching(true, fitted)
-    weights = matching.true.weights
+    true, fitted = _pair(true, fitted)
+    matching = _match(true, fitted)
+    weights = true.weights
     costs = (matching.shifts + matching.spreads).min(axis=1) + weights**2
     costs[matching.pairs[0]] = matching.costs[matching.pairs]
     return float(weights @ costs)
@@ -59,13 +53,14 @@ def recovery_rate(true: Any, fitted: Any) -> float:
 
     Beyond spheres, σ√d is the root of the covariance's trace, and Σ^½ must be within 20% in Frobenius norm.
     """
-    matching = _Matching(true, fitted)
+    true, fitted = _pair(true, fitted)
+    matching = _match(true, fitted)
     pairs = matching.pairs
-    limits = 0.2**2 * matching.true.variances.sum(axis=1)[pairs[0]]
+    limits = 0.2**2 * true.variances.sum(axis=1)[pairs[0]]
     found = (
         (matching.shifts[pairs] <= limits) & (matching.spreads[pairs] <= limits) & (matching.weights[pairs] <= 0.1**2)
     )
-    return float(found.sum() / matching.true.n_components)
+    return float(found.sum() / true.n_components)
 
 
 def jensen_shannon(p: Any, q: Any, random_state: Any = None, n_samples: int = 50_000) -> float:

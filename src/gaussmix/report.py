@@ -4,12 +4,15 @@ import base64
 import html
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.render import as_html
-from gaussmix.model.uncertainty import Bootstrap
+from gaussmix.files import PathLike, replacing
+from gaussmix.inference.findings import Findings
+from gaussmix.plot.files import blank_panel, tolerating_glyphs
+from gaussmix.plot.fits import draw_selection, draw_trace
+from gaussmix.text.render import as_html
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; }
@@ -36,21 +39,33 @@ def _image(title: str, figure: Figure) -> str:
     return f'<h2>{title}</h2>\n<img alt="{title}" width="{figure.get_figwidth() * 100:.0f}" src="{source}">'
 
 
-def report_page(
-    title: str,
-    mixture: Mixture,
-    bootstrap: Bootstrap | None,
-    figures: Mapping[str, Figure],
-    notes: Sequence[str],
-    command: str,
-) -> str:
+def _figures(findings: Findings, picture: Figure) -> dict[str, Any]:
+    info, selection = findings.mixture.fit_info, findings.selection
+    figures: dict[str, Any] = {"The fit": picture}
+    if selection is not None and len(selection["bic"]) > 1:
+        winner = info["covariance_type"], findings.mixture.n_components
+        figures["The choice of model"] = draw_selection(selection, info["criterion"], winner, blank_panel()).figure
+    figures["Convergence"] = draw_trace(findings.trace, selection is None, blank_panel()).figure
+    return figures
+
+
+def write_report(
+    path: PathLike, title: str, findings: Findings, picture: Figure, notes: Sequence[str], command: str
+) -> None:
+    """`picture` shows the fit with its rows, `notes` say what was read, and `command` makes the page again."""
+    with replacing(path) as temporary, tolerating_glyphs():
+        page = _page(title, findings, _figures(findings, picture), notes, command)
+        temporary.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _page(title: str, findings: Findings, figures: Mapping[str, Figure], notes: Sequence[str], command: str) -> str:
     return "\n".join(
         [
             '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f"<title>{html.escape(title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>",
             f"<h1>{html.escape(title)}</h1>",
-            as_html(mixture, bootstrap),
+            as_html(findings.mixture, findings.uncertainty),
             *(_image(name, figure) for name, figure in figures.items()),
             "<h2>The data</h2>",
             *(f"<p>{html.escape(note)}</p>" for note in notes),

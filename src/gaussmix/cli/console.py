@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from gaussmix.model.describe import printable
-from gaussmix.model.files import to_json
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.render import as_text
-from gaussmix.model.uncertainty import Bootstrap
-from gaussmix.tables.layout import TextOptions
+from gaussmix.data.tables.layout import TextOptions
+from gaussmix.distribution.mixture import Mixture
+from gaussmix.files import to_json
+from gaussmix.text.describe import printable
+from gaussmix.text.described import Uncertainty
+from gaussmix.text.render import as_text
 
 _QUIET_SECONDS = 1.0
 PICTURE_ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -21,8 +21,8 @@ def notice(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def print_model(mixture: Mixture, as_json: bool, bootstrap: Bootstrap | None = None, warnings: bool = True) -> None:
-    text = to_json(mixture._document()).rstrip() if as_json else as_text(mixture, bootstrap, warnings)
+def print_model(mixture: Mixture, as_json: bool, uncertainty: Uncertainty | None = None, warnings: bool = True) -> None:
+    text = to_json(mixture._document()).rstrip() if as_json else as_text(mixture, uncertainty, warnings)
     print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
 
 

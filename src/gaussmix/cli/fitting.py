@@ -22,15 +22,13 @@ from gaussmix.cli.console import (
     notice,
     print_model,
 )
-from gaussmix.em.fit import fit_mixture
+from gaussmix.data.inputs import on_device
+from gaussmix.data.rows.base import Rows
+from gaussmix.data.tables.layout import TextOptions
+from gaussmix.data.tables.reader import Files, expand
 from gaussmix.em.options import CRITERIA, Options
-from gaussmix.inputs import on_device
-from gaussmix.model.files import replacing
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.uncertainty import Bootstrap
-from gaussmix.rows.base import Rows
-from gaussmix.tables.layout import TextOptions
-from gaussmix.tables.reader import Files, expand
+from gaussmix.fitting.fit import fit_mixture
+from gaussmix.inference.findings import Findings
 
 
 @dataclass(frozen=True)
@@ -64,14 +62,6 @@ class Outputs:
     as_json: bool
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    mixture: Mixture
-    trace: Any
-    selection: dict[str, Any] | None
-    bootstrap: Bootstrap | None
-
-
 def _counts(text: str) -> Any:
     if text == "auto":
         return text
@@ -101,7 +91,7 @@ def _opened(files: Files, source: Source) -> Iterator[Rows]:
     try:
         from distributed import Client, KilledWorker
 
-        from gaussmix.tables.cluster import cluster_rows
+        from gaussmix.data.tables.cluster import cluster_rows
     except ImportError:
         raise ValueError("--scheduler needs Dask. In the gaussmix checkout, run: pip install '.[dask]'") from None
     with Client(source.scheduler, timeout=10) as client:
@@ -114,7 +104,7 @@ def _opened(files: Files, source: Source) -> Iterator[Rows]:
             ) from None
 
 
-def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> _Outcome:
+def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> Findings:
     options = Options(
         _counts(request.k),
         _family_names(request.covariance),
@@ -124,14 +114,19 @@ def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Gene
     )
     result, bootstrap = fit_mixture(rows, options, rng), None
     if request.replicates:
-        from gaussmix.em.bootstrap import bootstrap_em
+        from gaussmix.inference.bootstrap import bootstrap_em
 
         progress.show("Bootstrapping", now=True)
-        bootstrap = bootstrap_em(rows, result.mixture, result.fit.family, result.rules, request.replicates, rng)
-    return _Outcome(result.mixture, result.fit.trace / rows.survey.mass, result.selection, bootstrap)
+        bootstrap = bootstrap_em(rows, result.mixture, result.fit.family, result.settings, request.replicates, rng)
+    return Findings(
+        result.mixture,
+        result.fit.trace / rows.survey.mass,
+        result.selection,
+        None if bootstrap is None else bootstrap._uncertainty,
+    )
 
 
-def _by_moments(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> _Outcome:
+def _by_moments(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> Findings:
     from gaussmix.moments.bootstrap import bootstrap_moments
     from gaussmix.moments.fit import MomentOptions, fit_sketch, make_sketch
 
@@ -147,30 +142,18 @@ def _by_moments(rows: Rows, request: Request, progress: Progress, rng: np.random
         if request.replicates
         else None
     )
-    return _Outcome(result.mixture, result.losses, None, bootstrap)
+    return Findings(result.mixture, result.losses, None, None if bootstrap is None else bootstrap._uncertainty)
 
 
-def _draw(outcome: _Outcome, rows: Rows, outputs: Outputs, title: str, notes: list[str]) -> None:
-    from gaussmix.cli.pictures import blank_panel, model_figure, save_figure, tolerating_glyphs
-    from gaussmix.plot.fits import draw_selection, draw_trace
-    from gaussmix.report import report_page
+def _draw(findings: Findings, rows: Rows, outputs: Outputs, title: str, notes: list[str]) -> None:
+    from gaussmix.plot.files import model_figure, save_figure
+    from gaussmix.report import write_report
 
-    mixture, table = outcome.mixture, outcome.selection
-    figures: dict[str, Any] = {"The fit": model_figure(mixture, rows)}
+    picture = model_figure(findings.mixture, rows)
     if outputs.plot:
-        save_figure(figures["The fit"], outputs.plot)
+        save_figure(picture, outputs.plot)
     if outputs.report:
-        if table is not None and len(table["bic"]) > 1:
-            winner = mixture.fit_info["covariance_type"], mixture.n_components
-            figures["The choice of model"] = draw_selection(
-                table, mixture.fit_info["criterion"], winner, blank_panel()
-            ).figure
-        figures["Convergence"] = draw_trace(outcome.trace, table is None, blank_panel()).figure
-        with replacing(outputs.report) as temporary, tolerating_glyphs():
-            page = report_page(
-                title, mixture, outcome.bootstrap, figures, notes, shlex.join(["gaussmix", *sys.argv[1:]])
-            )
-            temporary.write_text(page, encoding="utf-8", errors="replace")
+        write_report(outputs.report, title, findings, picture, notes, shlex.join(["gaussmix", *sys.argv[1:]]))
 
 
 def run(source: Source, request: Request, outputs: Outputs) -> None:
@@ -193,12 +176,12 @@ def run(source: Source, request: Request, outputs: Outputs) -> None:
         progress.show("Reading", now=files.is_large)
         with _opened(files, source) as rows:
             fit = _by_em if request.method == "em" else _by_moments
-            outcome = fit(rows, request, progress, np.random.default_rng(request.seed))
+            findings = fit(rows, request, progress, np.random.default_rng(request.seed))
             if outputs.model:
-                outcome.mixture.save(outputs.model)
+                findings.mixture.save(outputs.model)
             if outputs.plot or outputs.report:
                 more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-                _draw(outcome, rows, outputs, f"Gaussian mixture of {Path(files.tables[0].label).name}{more}", notes)
-    print_model(outcome.mixture, outputs.as_json, outcome.bootstrap, warnings=False)
-    for warning in outcome.mixture.fit_info["warnings"]:
+                _draw(findings, rows, outputs, f"Gaussian mixture of {Path(files.tables[0].label).name}{more}", notes)
+    print_model(findings.mixture, outputs.as_json, findings.uncertainty, warnings=False)
+    for warning in findings.mixture.fit_info["warnings"]:
         notice(f"Warning: {warning}")

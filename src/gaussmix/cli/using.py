@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gaussmix.arrays import Array
 from gaussmix.cli.console import (
     PICTURE_ENDINGS,
     Progress,
@@ -14,16 +15,12 @@ from gaussmix.cli.console import (
     notice,
     print_model,
 )
-from gaussmix.model.describe import count
-from gaussmix.model.files import replacing
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.notices import require_memory
-from gaussmix.rows.base import LocalRows
-from gaussmix.rows.block import Array, Block, counted_weights
-from gaussmix.tables.layout import TextOptions
-from gaussmix.tables.reader import Files, expand
-from gaussmix.tables.sql import Database, blaming, file_literal, identifier
-from gaussmix.tables.writer import (
+from gaussmix.data.rows.base import LocalRows
+from gaussmix.data.rows.block import Block, counted_weights
+from gaussmix.data.tables.layout import TextOptions
+from gaussmix.data.tables.reader import Files, expand
+from gaussmix.data.tables.sql import Database, blaming, file_literal, identifier
+from gaussmix.data.tables.writer import (
     array_query,
     as_text,
     formula_columns,
@@ -32,6 +29,10 @@ from gaussmix.tables.writer import (
     unused_name,
     write_query,
 )
+from gaussmix.distribution.mixture import Mixture
+from gaussmix.files import replacing
+from gaussmix.memory import require_memory
+from gaussmix.text.describe import count
 
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt")
 _ADDED = ("component", "probability", "log_density")
@@ -59,8 +60,11 @@ def _write(
 def _on_disk(rows: LocalRows, mixture: Mixture, database: Database) -> list[Array]:
     """The columns to add, in files, so that memory stays bounded however many rows there are."""
 
+    e_step = mixture._density.e_step(rows)
+
     def predictions(block: Block) -> Array:
-        return np.where(counted_weights(block) > 0, mixture._density.best(block)[[1, 2, 0]], np.nan)
+        scores = e_step.score(block)
+        return np.where(counted_weights(block) > 0, [scores.labels, scores.probabilities, scores.log_densities], np.nan)
 
     def append(lines: Array) -> None:
         for file, line in zip(opened, lines, strict=True):
@@ -143,6 +147,6 @@ def show(model: Path, plot: Path | None, as_json: bool) -> None:
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f'{model} is damaged: its "fit" entry cannot be read ({error}).') from None
     if plot:
-        from gaussmix.cli.pictures import model_figure, save_figure
+        from gaussmix.plot.files import model_figure, save_figure
 
         save_figure(model_figure(mixture, None), plot)

@@ -1,1 +1,1 @@
-"""Maximum likelihood by EM."""
+"""The EM loop, its M-steps, and the choice of its prior."""

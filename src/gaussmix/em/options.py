@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gaussmix.arrays import Array
 from gaussmix.checks import check_amount, check_choice, check_count, is_auto
-from gaussmix.em.records import Rules
-from gaussmix.rows.block import Array
-
-if TYPE_CHECKING:
-    from gaussmix.em.pilot import Pilot
+from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Settings
+from gaussmix.parameters.layout import Parameters, Statistics
 
 CRITERIA = ("bic", "aic", "icl")
 MAX_ITER = 10_000
@@ -38,6 +37,11 @@ def component_counts(n_components: Any, n_rows: int) -> list[int] | None:
     return sorted({int(k) for k in counts if k <= n_rows})
 
 
+class WarmStart(NamedTuple):
+    params: Parameters
+    mean_objective: float  # one step ago
+
+
 @dataclass(frozen=True)
 class Options:
     """The fields mean what GaussianMixture's parameters of the same names do."""
@@ -56,11 +60,10 @@ class Options:
     means_init: Any = None
     precisions_init: Any = None
     fixed: Any = None
-    # Gives starting moments for (rows, their weights, k, full layout), in place of the search.
-    starter: Callable[[Array, Array, int, bool], Array] | None = None
+    # Gives starting statistics for (rows, their weights, k, full layout), in place of the search.
+    starter: Callable[[Array, Array, int, bool], Statistics] | None = None
     thorough: bool = True  # whether near misses buy a longer search, on more rows
-    # Packed parameters to go on from, and their likelihood per row one step ago.
-    warm: tuple[Array, float] | None = None
+    warm: WarmStart | None = None
     # Hears the stage's name, the step, and the best likelihood per row so far.
     progress: Callable[[str, int, float], None] | None = None
 
@@ -90,20 +93,20 @@ class Options:
     def has_all_inits(self) -> bool:
         return all(value is not None for value in (self.weights_init, self.means_init, self.precisions_init))
 
-    def rules(self, pilot: Pilot, mass: float, n: float, stage: str) -> Rules:
-        """The rules for climbing on rows of this total weight, which amount to `n` observations."""
+    def settings(self, pilot: Pilot, mass: float, n: float, stage: str) -> Settings:
+        """The settings for EM on rows of this total weight, which amount to `n` observations."""
         # A fit 0.1 nats short is well inside one standard error; the margin allows for misjudging the rate.
         negligible = min(max(1e-7 * n, 1e-4), 0.02) * mass / n
         progress, strength = self.progress, None if is_auto(self.prior_strength) else float(self.prior_strength)
-        return Rules(
-            floor=pilot.floor * is_auto(self.reg_covar),
+        return Settings(
+            floor=pilot.floor if is_auto(self.reg_covar) else np.zeros(pilot.d + 1),
             ridge=0.0 if is_auto(self.reg_covar) else float(self.reg_covar),
             prior_strength=strength if self.has_prior else 0.0,
             tops_up=is_auto(self.reg_covar),
-            settled=negligible,
+            retune_tolerance=negligible,
             tolerance=negligible if is_auto(self.tol) else float(self.tol),
-            per_row=not is_auto(self.tol),
+            stops_on_change=not is_auto(self.tol),
             accelerate=self.solver == "auto",
-            pool=not pilot.is_coarse,
+            may_pool=not pilot.is_coarse,
             on_pass=progress and (lambda step, likelihood: progress(stage, step, likelihood / mass)),
         )

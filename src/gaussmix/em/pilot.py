@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from gaussmix.em.tuning.resolution import Resolution, describe_column
+from gaussmix.arrays import Array, read_only
+from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.base import LARGEST, Rows, Sample
+from gaussmix.data.rows.block import Block, column_label
+from gaussmix.em.resolution import Resolution, describe_column
 from gaussmix.kernels.linalg import whiteners
-from gaussmix.kernels.packed import diagonals, unpack, width
-from gaussmix.kernels.partition import group_moments
-from gaussmix.rows.array import ArrayRows
-from gaussmix.rows.base import LARGEST, Rows
-from gaussmix.rows.block import Array, Block, column_label, read_only
+from gaussmix.kernels.partition import group_statistics
+from gaussmix.parameters.layout import Layout, Statistics
 
 GLANCE = 4000  # rows: enough for the columns' scales and steps, when there is no start to find
 NO_SPREAD_FLOOR = 1e-9
@@ -22,8 +23,10 @@ _FLOOR_SHARE = 1e-7  # of a column's local variance
 class Pilot:
     """An in-memory sample of the rows, or all of them when they are few."""
 
-    def __init__(self, source: Rows, values: Array, weights: Array, complete: bool) -> None:
-        self.values, self.weights, self.complete = values, weights, complete
+    def __init__(self, source: Rows, sample: Sample) -> None:
+        self.values = values = sample.values
+        self.weights = weights = sample.weights
+        self.complete = sample.is_complete
         self.n, self.d = values.shape
         self.mass = float(weights.sum())
         self.rows = ArrayRows(values, None if (weights == 1).all() else weights, source.names, source.n_jobs)
@@ -45,18 +48,18 @@ class Pilot:
             )
         floor = np.where(self.constant, NO_SPREAD_FLOOR, np.minimum(_FLOOR_SHARE * self.scale**2, spans**2))
         # Nor can a variance be known more finely than float64 holds the values.
-        floor = np.maximum(floor, (1e-15 * np.nan_to_num(np.abs(ordered[:, 0])) * self.constant) ** 2)
+        floor = np.maximum(floor, np.where(self.constant, 1e-15 * np.nan_to_num(ordered[:, 0]), 0.0) ** 2)
         self.floor = np.append(floor, floor[~self.constant].min() if not self.constant.all() else floor.max())
         # A component can collapse onto one value of such a column even if its covariance is shared.
         self.is_coarse = bool((self.step > 0.2 * self.scale).any())
 
     @classmethod
     def draw(cls, rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
-        return cls(rows, *rows.sample(size, rng))
+        return cls(rows, rows.sample(size, rng))
 
     def extended(self, extra: Array) -> Pilot:
         values = read_only(np.concatenate([self.values, extra]))
-        return Pilot(self.rows, values, read_only(np.append(self.weights, np.ones(len(extra)))), False)
+        return Pilot(self.rows, Sample(values, read_only(np.append(self.weights, np.ones(len(extra)))), False))
 
     @cached_property
     def filled(self) -> Array:
@@ -67,8 +70,10 @@ class Pilot:
         means = np.nansum(self.values, axis=0) / np.maximum(seen.sum(axis=0), 1)
         return read_only(np.where(seen, self.values, means))
 
-    def moments(self, labels: Array, k: int, full: bool, values: Array | None = None) -> Array:
-        return group_moments(self.filled if values is None else values, self.weights, labels, k, width(self.d, full))
+    def statistics(self, labels: Array, k: int, full: bool, values: Array | None = None) -> Statistics:
+        return group_statistics(
+            self.filled if values is None else values, self.weights, labels, k, Layout.of(self.d, full)
+        )
 
     @cached_property
     def resolution(self) -> Resolution:
@@ -80,12 +85,12 @@ class Pilot:
     @cached_property
     def whitener(self) -> Array:
         """The inverse Cholesky factor of the rows' covariance, flat."""
-        covariance = unpack(self.moments(np.zeros(self.n, np.intp), 1, True), self.d)[2]
+        covariance = self.statistics(np.zeros(self.n, np.intp), 1, True).covariances
         return whiteners(covariance, self.floor[:-1])[0].ravel()
 
     @cached_property
     def deviations(self) -> Array:
-        variances = diagonals(self.moments(np.zeros(self.n, np.intp), 1, False), self.d)[0]
+        variances = self.statistics(np.zeros(self.n, np.intp), 1, False).variances[0]
         return np.sqrt(np.maximum(variances, self.floor[:-1]))
 
     def label_distinct(self, most: int) -> Array | None:

@@ -1,53 +1,55 @@
-"""What a climb is given, and what it gives back."""
+"""What a run of EM is given, and what it gives back."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix.model.families import Family
-from gaussmix.rows.block import Array, Block
-
-if TYPE_CHECKING:
-    from gaussmix.em.mstep.fixed import Held
+from gaussmix.arrays import Array
+from gaussmix.data.rows.block import Block
+from gaussmix.em.fixed import Fixed
+from gaussmix.kernels import controls
+from gaussmix.parameters.families import Family
+from gaussmix.parameters.layout import Parameters, Statistics
 
 _RIVAL_SLACK = 0.1  # of the gap between a fit's objective and its evidence: about how much it differs between optima
 
 
 @dataclass(frozen=True)
-class Rules:
-    """How to climb and when to stop."""
+class Settings:
+    """What all the models of a run share: how they are regularised, and when they stop."""
 
-    floor: Array  # the least variance that arithmetic allows each column and, last, a sphere
+    floor: Array  # (d + 1,): the least variance that arithmetic allows each column and, last, a sphere
     ridge: float = 0.0  # added to every variance
     prior_strength: float | None = 0.0  # pseudo-rows for each component, or None for the evidence to choose
     tops_up: bool = False  # whether variances are kept as coarse as the data's rounding
-    tolerance: float = 1e-4
-    settled: float = 1e-4  # the gain, in total, below which tuning again is not worth another climb
-    haste: float = 0.0  # stop early once a step gains less than this share of what the climb has won
-    per_row: bool = False  # scikit-learn's rule, instead of a bound on the total gain that remains
+    fixed: Fixed | None = None
+    tolerance: float = 1e-4  # a bound on the total gain that remains
+    stops_on_change: bool = False  # whether it bounds the change per row instead, as in scikit-learn
+    retune_tolerance: float = 1e-4  # the total gain below which a new tuning is not worth another stage
+    min_relative_gain: float = 0.0  # stop once a step gains less than this share of what the run has gained
     accelerate: bool = True
-    held: Held | None = None
-    pool: bool = False  # whether the moments of a tied fit may give every component the pooled covariance
+    may_pool: bool = False  # whether the statistics of a tied fit may give every component the pooled covariance
     on_pass: Callable[[int, float], None] | None = None  # hears the step number and the best objective
 
 
 class Prior(NamedTuple):
     strength: float  # pseudo-rows for each component
     n_rows: float  # the real rows that they are weighed against
-    target: Array  # their covariance, flat
+    target: Array  # their covariance, as (d,) or (d, d)
     log_determinant: float  # of the target
 
 
 class Tuning(NamedTuple):
-    """What a climb's objective has besides the likelihood. It is chosen between climbs, and constant in each."""
+    """What a run's objective has besides the likelihood. It is chosen between runs, and constant in each."""
 
     prior: Prior | None = None
     top_ups: Array | None = None  # (k, d): added to the variances that are close to the data's rounding
-    # (k, d): just below the rounding. It holds a component that closes on one value until the next climb tops it up.
+    # (k, d): just below the rounding. It holds a component that closes on one value until the next run tops it up.
     floors: Array | None = None
 
     @property
@@ -58,50 +60,76 @@ class Tuning(NamedTuple):
 PLAIN = Tuning()
 
 
-class Flaw(NamedTuple):
+class Degeneracy(NamedTuple):
     component: int
     column: int | None = None  # where it is finer than the rounding; None if it has too few rows
 
 
-@dataclass(slots=True)
-class Start:
+class Stop(enum.Enum):
+    """Why a run ended."""
+
+    CONVERGED = controls.CONVERGED
+    OUT_OF_STEPS = controls.OUT_OF_STEPS
+    OUT_OF_REACH = controls.OUT_OF_REACH  # of its target
+    SLOW = controls.SLOW  # by `min_relative_gain`
+    SINGULAR = controls.SINGULAR  # The fit has the last sound parameters, which a new tuning can go on from.
+    FAILED = enum.auto()  # It met a singular covariance, and nothing can go on from it.
+
+
+class Start(NamedTuple):
+    """Where one model begins: at `params` if there are any, and otherwise with an M-step from `statistics`."""
+
     family: Family
-    packed: Array  # moments, which get an M-step first, or with `exact` the parameters themselves
     max_steps: int
+    statistics: Statistics | None = None  # With `params`, they only choose the tuning.
+    params: Parameters | None = None
     target: float = -np.inf  # give up once this objective is out of reach
-    exact: bool = False
-    reweigh: Callable[[Block], Array] | None = None  # its own weights for each block, in place of the rows'
-    previous: float = -np.inf  # the objective one step ago, for a warm start
     tuning: Tuning = PLAIN
-    moments: Array | None = None  # for an exact start: the rows' moments near it, which tune it
-    nearby: Array | None = None  # for a start from moments: parameters whose axes an iterative M-step turns from
+    reweigh: Callable[[Block], Array] | None = None  # its own weights for each block, in place of the rows'
+    previous_objective: float = -np.inf  # one step ago, for a warm start
+    nearby: Parameters | None = None  # whose axes an iterative M-step turns from
+
+    @property
+    def point(self) -> Parameters | Statistics:
+        point = self.statistics if self.params is None else self.params
+        assert point is not None
+        return point
+
+    @property
+    def k(self) -> int:
+        return len(self.point)
 
 
-@dataclass(slots=True)
-class Fit:
+class Fit(NamedTuple):
     family: Family
-    params: Array
-    moments: Array  # of the rows, under `params`
+    params: Parameters
+    statistics: Statistics  # of the rows, under `params`
     log_likelihood: float  # less the cost of its top-ups, until the fit is reported
-    doubt: float  # minus the log-probability of the likeliest labelling, which ICL adds to BIC twice
-    converged: bool
+    label_entropy: float  # −Σ log of each row's largest responsibility, which ICL adds to BIC twice
+    log_evidence: float  # what the optima of one model are ranked by; without a prior, the log-likelihood
+    stop: Stop
     trace: Array  # the objective before each step, and at the end
     tuning: Tuning = PLAIN
     rounding_cost: float = 0.0  # what the criteria take off `log_likelihood`
-    # Filled in by `climb_tuned`:
-    merit: float = -np.inf  # what the optima of one model are ranked by
-    flaws: list[Flaw] = field(default_factory=list)
-    is_settled: bool = True  # whether its moments ask for the tuning that it has
-    n_legs: int = 1
+    degeneracies: tuple[Degeneracy, ...] = ()
+    is_tuned: bool = True  # whether its statistics ask for the tuning that it has
+    n_stages: int = 1
+
+    @property
+    def k(self) -> int:
+        return len(self.params)
 
     @property
     def n_steps(self) -> int:
         return len(self.trace) - 1
 
     @property
+    def converged(self) -> bool:
+        return self.stop is Stop.CONVERGED
+
+    @property
     def failed(self) -> bool:
-        """Whether it met a singular covariance that it could not go on from."""
-        return self.log_likelihood == -np.inf
+        return self.stop is Stop.FAILED
 
     @property
     def prior_strength(self) -> float:
@@ -109,38 +137,33 @@ class Fit:
 
     @property
     def to_rival(self) -> float:
-        """The objective that another climb must reach to have a chance of a higher merit."""
+        """The objective that another run must reach to have a chance of a higher evidence."""
         objective = self.trace[-1]
-        return self.merit if self.flaws else objective - _RIVAL_SLACK * (objective - self.merit)
+        return self.log_evidence if self.degeneracies else objective - _RIVAL_SLACK * (objective - self.log_evidence)
 
     def is_preferred_to(self, other: Fit) -> bool:
         """Of two optima of one model. Where neither needs a prior, the result is the likelier."""
-        if self.flaws or other.flaws or self.tuning.prior or other.tuning.prior:
-            return self.merit >= other.merit
+        if self.degeneracies or other.degeneracies or self.tuning.prior or other.tuning.prior:
+            return self.log_evidence >= other.log_evidence
         return self.log_likelihood - self.rounding_cost >= other.log_likelihood - other.rounding_cost
 
     def resumed(self, max_steps: int, target: float = -np.inf) -> Start:
-        return Start(self.family, self.params, max_steps, target, exact=True, moments=self.moments)
+        return Start(self.family, max_steps, self.statistics, self.params, target)
+
+    def in_order(self) -> Fit:
+        """With its components sorted by their means, by the first column first."""
+        order = np.lexsort(self.params.means.T[::-1])
+        places = np.argsort(order).tolist()
+        prior, top_ups, floors = self.tuning
+        degeneracies = (Degeneracy(places[c], column) for c, column in self.degeneracies)
+        return self._replace(
+            params=self.params[order],
+            statistics=self.statistics[order],
+            tuning=Tuning(prior, *(None if part is None else part[order] for part in (top_ups, floors))),
+            degeneracies=tuple(sorted(degeneracies, key=lambda found: found.component)),
+        )
 
 
-def spans_of(sizes: Sequence[int] | Array) -> Array:
-    """For models with these numbers of components, side by side: each one's index, first component and end."""
-    ends = np.cumsum(sizes)
-    return np.stack([np.arange(len(ends)), ends - sizes, ends], axis=1)
-
-
-def stacked(parts: Sequence[Array | None], sizes: Sequence[int] | Array, d: int) -> Array:
+def stacked(parts: list[Array | None], sizes: list[int] | Array, d: int) -> Array:
     """One (k, d) array from each model's own, with zeros for a model that has none."""
     return np.concatenate([np.zeros((k, d)) if part is None else part for part, k in zip(parts, sizes, strict=True)])
-
-
-def in_order(fit: Fit) -> Fit:
-    order = np.lexsort(fit.params[:, fit.family.d : 0 : -1].T)
-    place, (prior, *by_component) = np.argsort(order), fit.tuning
-    return replace(
-        fit,
-        params=fit.params[order],
-        moments=fit.moments[order],
-        tuning=Tuning(prior, *(None if part is None else part[order] for part in by_component)),
-        flaws=sorted((Flaw(int(place[c]), column) for c, column in fit.flaws), key=lambda flaw: flaw.component),
-    )

@@ -12,15 +12,15 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from gaussmix.arrays import Array
 from gaussmix.checks import is_whole, make_rng
-from gaussmix.model.density import Density
-from gaussmix.model.families import Family
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.notices import NotConverged
-from gaussmix.model.render import as_text
-from gaussmix.model.uncertainty import Bootstrap
-from gaussmix.rows.base import Rows
-from gaussmix.rows.block import Array
+from gaussmix.data.rows.base import Rows
+from gaussmix.distribution.mixture import Mixture
+from gaussmix.inference.uncertainty import Bootstrap
+from gaussmix.notices import NotConverged
+from gaussmix.parameters.families import Family
+from gaussmix.parameters.layout import Parameters
+from gaussmix.text.render import as_text
 
 _PARAMETERS = ("weights_", "means_", "covariances_", "precisions_cholesky_")
 
@@ -85,8 +85,10 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             raise ValueError(
                 f"covariances_ must have shape {family.shape(k)} for {family.name!r}; got {covariances.shape}."
             )
-        params = np.column_stack([self.weights_, np.reshape(self.means_, (k, -1)), family.flatten(covariances, k)])
-        return Mixture._from_packed(params, family, getattr(self, "feature_names_in_", None))
+        params = Parameters.of(
+            np.asarray(self.weights_), np.reshape(self.means_, (k, -1)), family.packed(covariances, k)
+        )
+        return Mixture._from_parameters(params, family, getattr(self, "feature_names_in_", None))
 
     def _prepare(self, X: Any, sample_weight: Any = None) -> tuple[Mixture, Rows]:
         mixture = self.mixture_
@@ -98,32 +100,28 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         has_weights = isinstance(sample_weight, str) and hasattr(X, "columns")
         return self.predict(X.drop(columns=sample_weight) if has_weights else X)
 
-    def _per_row(self, X: Any) -> tuple[Density, Rows]:
-        mixture, rows = self._prepare(X)
-        return mixture._density.suited_to(rows), rows
-
     def predict(self, X: Any) -> Any:
         """Each row's likeliest component."""
-        density, rows = self._per_row(X)
-        return rows.map(density.labels, density.cost, (), np.intp)
+        mixture, rows = self._prepare(X)
+        return mixture._density.labels(rows, in_own_type=True)
 
     def predict_proba(self, X: Any) -> Any:
         """The probability of each component given each row, as (n, k)."""
-        density, rows = self._per_row(X)
-        return rows.map(density.responsibilities, density.cost, (len(density.params),), rows.dtype)
+        mixture, rows = self._prepare(X)
+        return mixture._density.responsibilities(rows, in_own_type=True)
 
     def score_samples(self, X: Any) -> Any:
         """Each row's log-density."""
-        density, rows = self._per_row(X)
-        return rows.map(density.logpdf, density.cost, (), rows.dtype)
+        mixture, rows = self._prepare(X)
+        return mixture._density.logpdf(rows, in_own_type=True)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""
         mixture, rows = self._prepare(X, sample_weight)
         if rows.dtype is np.float32 and rows.in_memory and not rows.weighted and not rows.survey.n_blank:
             return float(self.score_samples(rows).mean())  # To the last digit, as in scikit-learn.
-        mass, log_likelihood, _ = mixture._density.totals(rows)
-        return log_likelihood / mass
+        likelihood = mixture._density.likelihood(rows)
+        return likelihood.log_likelihood / likelihood.mass
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
         """Independent rows and their components. `random_state` defaults to the estimator's."""
@@ -142,7 +140,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         rng = make_rng(self.random_state if random_state is None else random_state)
         mixture, rows = self._prepare(X, sample_weight)
         if "n_rows" in mixture._fit:
-            found = dict(zip(("total_weight", "log_likelihood"), mixture._density.totals(rows), strict=False))
+            likelihood = mixture._density.likelihood(rows)
+            found = {"total_weight": likelihood.mass, "log_likelihood": likelihood.log_likelihood}
             if not all(
                 math.isclose(value, mixture._fit.get(key, value), rel_tol=1e-4, abs_tol=0.01)
                 for key, value in found.items()
@@ -155,4 +154,4 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
 
     def summary(self) -> str:
         """The model in plain words, its runners-up, and a table of its components."""
-        return as_text(self.mixture_, getattr(self, "bootstrap_", None))
+        return as_text(self.mixture_, self.bootstrap_._uncertainty if hasattr(self, "bootstrap_") else None)

@@ -8,20 +8,19 @@ import numpy as np
 import sklearn.mixture
 
 from gaussmix.checks import check_choice, check_count, is_auto, make_rng
-from gaussmix.em.bootstrap import bootstrap_em
-from gaussmix.em.fit import Result, fit_mixture
-from gaussmix.em.online import Stream
-from gaussmix.em.options import MAX_ITER, Options
+from gaussmix.data.inputs import as_rows, check_columns
+from gaussmix.data.rows.base import Rows
+from gaussmix.em.options import MAX_ITER, Options, WarmStart
 from gaussmix.em.pilot import GLANCE, Pilot
-from gaussmix.em.records import Rules
-from gaussmix.em.selection import criteria
+from gaussmix.em.records import Settings
+from gaussmix.estep.density import Density
 from gaussmix.estimators.base import MixtureEstimator
 from gaussmix.estimators.starts import NAMED_STARTS, NamedStart
-from gaussmix.inputs import as_rows, check_columns
-from gaussmix.kernels.packed import with_layout
-from gaussmix.model.density import Density
-from gaussmix.model.uncertainty import Bootstrap
-from gaussmix.rows.base import Rows
+from gaussmix.fitting.fit import Result, fit_mixture
+from gaussmix.fitting.online import Stream
+from gaussmix.inference.bootstrap import bootstrap_em
+from gaussmix.inference.uncertainty import Bootstrap
+from gaussmix.parameters.criteria import criteria
 
 # Steps of scikit-learn's loop, which its subclasses override to change the model. The fused passes call none of them.
 _HOOKS = (
@@ -199,8 +198,7 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
             asked = getattr(self, name)
             if np.isscalar(asked) and not is_auto(asked) and asked != fitted:
                 raise ValueError(f"The last fit has {name}={fitted!r}, so a warm start cannot change it to {asked!r}.")
-        params = with_layout(mixture._density.params, family.d, family.full)
-        warm = params, getattr(self, "lower_bound_", -np.inf)
+        warm = WarmStart(mixture._density.params.in_layout(family.layout), getattr(self, "lower_bound_", -np.inf))
         return {"warm": warm, "n_components": mixture.n_components, "covariance_type": family.name}
 
     def _print_step(self, stage: str, step: int, likelihood: float) -> None:
@@ -223,29 +221,28 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         """Each row's log-density under each component, as (n, k). scikit-learn's other helpers build on it."""
         mixture, rows = self._prepare(X)
         alone = mixture._density.params.copy()
-        alone[:, 0] = 1.0
-        densities = (Density(component[None], mixture.n_features) for component in alone)
-        return np.stack([rows.map(density.logpdf, density.cost, (), rows.dtype) for density in densities], axis=1)
+        alone.weights[:] = 1.0
+        return np.stack([Density(alone[c : c + 1]).logpdf(rows, in_own_type=True) for c in range(len(alone))], axis=1)
 
     def _estimate_log_weights(self, xp: Any = None) -> Any:
         with np.errstate(divide="ignore"):
             return np.log(self.mixture_.weights)
 
     def _n_parameters(self) -> int:
-        family, held = self._family(), self._result.rules.held if hasattr(self, "_result") else None
-        return family.n_parameters(len(self.means_)) - (held.n_parameters(family) if held else 0)
+        family, fixed = self._family(), self._result.settings.fixed if hasattr(self, "_result") else None
+        return family.n_parameters(len(self.means_)) - (fixed.n_parameters(family) if fixed else 0)
 
     def _bootstrap(self, rows: Rows, count: int, rng: np.random.Generator) -> Bootstrap:
         rows.require_observations()
-        rules = self._result.rules if hasattr(self, "_result") else Rules(Pilot.draw(rows, GLANCE, rng).floor)
-        return bootstrap_em(rows, self.mixture_, self._family(), rules, count, rng)
+        settings = self._result.settings if hasattr(self, "_result") else Settings(Pilot.draw(rows, GLANCE, rng).floor)
+        return bootstrap_em(rows, self.mixture_, self._family(), settings, count, rng)
 
     def _criteria(self, X: Any, sample_weight: Any) -> dict[str, float]:
         mixture, rows = self._prepare(X, sample_weight)
-        mass, log_likelihood, doubt = mixture._density.totals(rows)
+        mass, log_likelihood, label_entropy = mixture._density.likelihood(rows)
         if hasattr(self, "_result") and mixture is self._result.mixture:
             log_likelihood -= mass * self._result.rounding_cost
-        return criteria(log_likelihood, doubt, self._n_parameters(), mass)
+        return criteria(log_likelihood, label_entropy, self._n_parameters(), mass)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion; lower is better."""

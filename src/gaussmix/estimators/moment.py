@@ -7,18 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from gaussmix.arrays import Array
 from gaussmix.checks import make_rng
+from gaussmix.data.inputs import as_rows
+from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.base import Rows
 from gaussmix.estimators.base import MixtureEstimator
-from gaussmix.inputs import as_rows
-from gaussmix.model.families import Family
-from gaussmix.model.uncertainty import Bootstrap
+from gaussmix.inference.uncertainty import Bootstrap
 from gaussmix.moments.bootstrap import bootstrap_moments
 from gaussmix.moments.design import pilot_size
 from gaussmix.moments.fit import MomentOptions, MomentResult, fit_sketch, make_sketch
 from gaussmix.moments.sketch import Sketch
-from gaussmix.rows.array import ArrayRows
-from gaussmix.rows.base import Rows
-from gaussmix.rows.block import Array
+from gaussmix.parameters.families import Family
 
 
 class MomentMixture(MixtureEstimator):
@@ -123,7 +123,8 @@ class MomentMixture(MixtureEstimator):
         if early is None:
             sketch = copy.copy(self.sketch_).update(rows)
         else:
-            values, weights, complete = rows.sample(pilot_size(None), rng)
+            sample = rows.sample(pilot_size(None), rng)
+            values, weights, complete = sample.values, sample.weights, sample.is_complete
             weights = weights if complete else weights * rows.survey.mass / len(weights)
             names = self.sketch_.feature_names if started else rows.names
             seen = np.concatenate([early[0], values]), np.concatenate([early[1], weights])

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gaussmix.kernels.packed import width
-from gaussmix.kernels.partition import group_moments
-from gaussmix.rows.block import Array, read_only
-from gaussmix.rows.threads import one_library_thread
+from gaussmix.arrays import Array, read_only
+from gaussmix.data.rows.threads import one_library_thread
+from gaussmix.kernels.partition import group_statistics
+from gaussmix.kernels.statistics import WEIGHT_FLOOR
+from gaussmix.parameters.layout import Layout, Statistics
 
 NAMED_STARTS = ("kmeans", "k-means++", "random", "random_from_data")
 
@@ -19,27 +20,29 @@ class NamedStart:
             random_state = int(random_state.integers(2**32))
         self.name, self.random_state = name, check_random_state(random_state)
 
-    def __call__(self, values: Array, weights: Array, k: int, full: bool) -> Array:
+    def __call__(self, values: Array, weights: Array, k: int, full: bool) -> Statistics:
         from sklearn.cluster import KMeans, kmeans_plusplus
 
         (n, d), state = values.shape, self.random_state
-        moments = np.zeros((k, width(d, full)))
+        layout = Layout.of(d, full)
+        statistics = Statistics.zeros(k, layout)
         if self.name == "kmeans":
             # One thread gives the same labels on any machine, and is safe after a fork.
             with one_library_thread():
                 labels = KMeans(k, n_init=1, random_state=state).fit(values, sample_weight=weights).labels_
-            moments = group_moments(values, weights, labels.astype(np.intp), k, width(d, full))
-            moments[moments[:, 0] == 0, : 1 + d] = 1e-12, *values[0]
+            statistics = group_statistics(values, weights, labels.astype(np.intp), k, layout)
+            is_empty = statistics.weights == 0
+            statistics.weights[is_empty], statistics.means[is_empty] = WEIGHT_FLOOR, values[0]
         elif self.name == "random":
             shares = state.uniform(size=(n, k))
             shares *= (weights / shares.sum(axis=1))[:, None]
             for c in range(k):
-                moments[c] = group_moments(values, read_only(shares[:, c]), np.zeros(n, np.intp), 1, width(d, full))
-            moments[:, 0] = shares.sum(axis=0) / weights.sum()
+                statistics[[c]] = group_statistics(values, read_only(shares[:, c]), np.zeros(n, np.intp), 1, layout)
+            statistics.weights[:] = shares.sum(axis=0) / weights.sum()
         else:
             if self.name == "k-means++":
                 seeds = kmeans_plusplus(values, k, sample_weight=weights, random_state=state)[1]
             else:
                 seeds = state.choice(n, size=k, replace=False)
-            moments[:, 0], moments[:, 1 : 1 + d] = 1 / k, values[seeds]
-        return moments
+            statistics.weights[:], statistics.means[:] = 1 / k, values[seeds]
+        return statistics

@@ -1,6 +1,7 @@
 """The closed-form part of the M-step: pooling, spheres, the ridge and the floor."""
 
-from gaussmix.kernels.jit import Array, kernel
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import kernel
 from gaussmix.kernels.linalg import add_scaled, copy, fill
 from gaussmix.kernels.packed import diagonal_step
 
@@ -10,7 +11,7 @@ IDENTITY, EQUAL, VARIABLE = range(3)
 
 @kernel
 def constrain(
-    moments: Array, spans: Array, rules: Array, own_floors: Array, floor: Array, ridge: float, params: Array
+    statistics: Array, spans: Array, constraints: Array, own_floors: Array, floor: Array, ridge: float, params: Array
 ) -> None:
     """The M-step of spherical, diagonal, tied and full models. For other families it prepares `decompose`.
 
@@ -20,11 +21,11 @@ def constrain(
     d = len(floor) - 1
     step = diagonal_step(params.shape[1], d)
     for m in range(len(spans)):
-        rule = rules[spans[m, 0]]
-        volume, shape, orientation = rule[0], rule[1], rule[2]
+        constraint = constraints[spans[m, 0]]
+        volume, shape, orientation = constraint[0], constraint[1], constraint[2]
         model = params[spans[m, 1] : spans[m, 2]]
         for c in range(len(model)):
-            copy(model[c], moments[spans[m, 1] + c])
+            copy(model[c], statistics[spans[m, 1] + c])
             for j in range(d):
                 model[c, 1 + d + j * step] = max(model[c, 1 + d + j * step], own_floors[spans[m, 1] + c, j])
         if volume == EQUAL and shape != VARIABLE and orientation != VARIABLE:

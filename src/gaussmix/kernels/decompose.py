@@ -1,14 +1,15 @@
 """The M-step of the families that tie some of volume, shape and orientation (Celeux and Govaert 1995).
 
-Each is a rule for volume and shape, applied to the variances along a set of axes. A component's frame holds
+Each is a constraint on volume and shape, applied to the variances along a set of axes. A component's frame holds
 its fitted variances and then its axes, as rows. Every update starts from the last frames and improves on
 them, so EM stays monotone even when the iteration is cut short.
 """
 
 import math
 
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import helper, kernel, tight_loop
 from gaussmix.kernels.constrain import EQUAL, IDENTITY, VARIABLE
-from gaussmix.kernels.jit import Array, helper, kernel, tight_loop
 from gaussmix.kernels.linalg import add_scaled, cholesky, copy, dot, fill
 
 
@@ -43,7 +44,7 @@ def _equal_shapes(model: Array, observed: Array, fitted: Array, free_volumes: bo
 
 
 @helper
-def _apply_rule(volume: int, shape: int, model: Array, observed: Array, fitted: Array, common: Array) -> float:
+def _constrain_variances(volume: int, shape: int, model: Array, observed: Array, fitted: Array, common: Array) -> float:
     """Constrain the variances. Returns the log-likelihood per row, up to a constant."""
     k, d = len(model), len(common)
     if shape == EQUAL:
@@ -144,7 +145,7 @@ def _from_axes(variances: Array, axes: Array, covariance: Array, d: int) -> None
 def decompose(
     params: Array,
     spans: Array,
-    rules: Array,
+    constraints: Array,
     floor: Array,
     all_frames: Array,
     rotated: Array,
@@ -152,16 +153,16 @@ def decompose(
     scratch: Array,
     tolerance: float,
     most_cycles: int,
-    unsettled: Array,
+    last_gains: Array,
 ) -> None:
     """Constrain, in place, the sample covariances that `constrain` left in `params`.
 
-    Shared axes are turned until a cycle gains less than `tolerance` per row; its gain goes to `unsettled`.
+    Shared axes are turned until a cycle gains less than `tolerance` per row; its gain goes to `last_gains`.
     """
     d = len(floor)
     for m in range(len(spans)):
-        rule = rules[spans[m, 0]]
-        volume, shape, orientation = rule[0], rule[1], rule[2]
+        constraint = constraints[spans[m, 0]]
+        volume, shape, orientation = constraint[0], constraint[1], constraint[2]
         if shape == IDENTITY or (volume == shape and orientation in (IDENTITY, shape)):
             continue
         model, frames = params[spans[m, 1] : spans[m, 2]], all_frames[spans[m, 1] : spans[m, 2]]
@@ -169,7 +170,7 @@ def decompose(
         if orientation == IDENTITY:
             for c in range(k):
                 copy(observed[c], model[c, 1 + d :])
-            _apply_rule(volume, shape, model, observed, frames, scratch)
+            _constrain_variances(volume, shape, model, observed, frames, scratch)
             for c in range(k):
                 copy(model[c, 1 + d :], frames[c, :d])
             continue
@@ -199,11 +200,11 @@ def decompose(
                     _floor_along(frames[c, d:], floor, scratch)
                 for j in range(d):
                     observed[c, j] = max(rotated[c, j * (d + 1)], scratch[j])
-            previous, likelihood = likelihood, _apply_rule(volume, shape, model, observed, frames, scratch)
+            previous, likelihood = likelihood, _constrain_variances(volume, shape, model, observed, frames, scratch)
             if cycle:
                 gain = likelihood - previous
                 if not gain > tolerance:
                     break
-        unsettled[spans[m, 0]] = max(gain, 0.0)
+        last_gains[spans[m, 0]] = max(gain, 0.0)
         for c in range(k):
             _from_axes(frames[c], frames[c if is_free else 0, d:], model[c, 1 + d :], d)

@@ -7,9 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.kernels.elementary import exp, log
-from gaussmix.kernels.jit import Array, helper, inlined
-from gaussmix.kernels.simd import STRIP, WIDE, Vec, greater_bits, if_greater, lanes, load, prefetch, store, zeros
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.elementary import exp, log
+from gaussmix.kernels.compiler.jit import helper, inlined
+from gaussmix.kernels.compiler.simd import (
+    STRIP,
+    WIDE,
+    Vec,
+    greater_bits,
+    if_greater,
+    lanes,
+    load,
+    prefetch,
+    store,
+    zeros,
+)
 
 FARTHEST = 1e300  # Caps a squared distance, so that overflow cannot turn responsibilities into NaN.
 _FARTHEST_FLOAT32 = 1e37
@@ -23,12 +35,12 @@ UNDERFLOW = {np.dtype(np.float64): -708.0, np.dtype(np.float32): -87.0}
 
 
 @inlined
-def _observed_distance(tile: Array, i: int, mean: Array, scale: Array, refunds: Array) -> Vec:
+def _observed_distance(tile: Array, i: int, mean: Array, scale: Array, column_constants: Array) -> Vec:
     """Over the observed columns. A missing one takes its own term back out of the density's constant."""
     distance = zeros(tile)
     for j in range(len(mean)):
         z = (load(tile, j, i) - mean[j]) * scale[j]
-        distance += if_greater(z * z, -1.0, z * z, refunds[j])
+        distance += if_greater(z * z, -1.0, z * z, column_constants[j])
     return distance
 
 
@@ -106,20 +118,20 @@ def log_densities(
     factors: Array,
     tied: bool,
     whitened: Array,
-    refunds: Any,
+    column_constants: Any,
     group: Array,
     out: Array,
 ) -> None:
     """Fill one line of `out` for each component. If they are `tied`, the rows are whitened once for all.
 
-    `refunds` is None unless a diagonal model meets missing values, which numba then compiles separately.
+    `column_constants` is None unless a diagonal model meets missing values, which numba then compiles separately.
     """
     d, wide = len(group), lanes(tile, WIDE)
     farthest = FARTHEST if wide == WIDE else _FARTHEST_FLOAT32
     is_full = factors.shape[1] > 1 + 2 * d
     # A full covariance is larger than the rows that it meets, so it is the one to keep in the cache.
     together = 1 if is_full and not tied else len(factors)
-    columns = d if is_full or refunds is not None else _COLUMNS_TOGETHER
+    columns = d if is_full or column_constants is not None else _COLUMNS_TOGETHER
     are_spheres = not is_full and d >= _LONG_SPHERES and _are_spheres(factors, d)
     fetched = 0
     for first in range(0, len(factors), together):
@@ -134,8 +146,8 @@ def log_densities(
                     for ahead in range(fetched, fetched + each, lanes(tile, STRIP)):
                         prefetch(upcoming, 0, ahead)
                     fetched += each
-                    if refunds is not None:
-                        distance = _observed_distance(tile, i, mean, scale, refunds[c])
+                    if column_constants is not None:
+                        distance = _observed_distance(tile, i, mean, scale, column_constants[c])
                     elif tied:
                         distance = plain_distance(group, 0, whitened[c])
                     elif are_spheres:
@@ -147,8 +159,8 @@ def log_densities(
 
 
 @helper
-def normalise(lines: Array, count: int, cutoff: float, notes: Array) -> None:
-    """Turn log-densities into responsibilities times the rows' weights, and fill lines 1 and 2 of `notes`.
+def normalise(lines: Array, count: int, cutoff: float, per_row: Array) -> None:
+    """Turn log-densities into responsibilities times the rows' weights, and fill lines 1 and 2 of `per_row`.
 
     They are each row's log-density, and minus the log of its largest responsibility.
     A term more than −`cutoff` nats below its row's largest becomes exactly 0.
@@ -164,9 +176,9 @@ def normalise(lines: Array, count: int, cutoff: float, notes: Array) -> None:
             term = exp(value, cutoff) if greater_bits(value, cutoff) else zeros(lines)
             store(lines, c, i, term)
             mass += term
-        scale = load(notes, 0, i) / mass
+        scale = load(per_row, 0, i) / mass
         for c in range(len(lines)):
             store(lines, c, i, load(lines, c, i) * scale)
-        doubt = log(mass)
-        store(notes, 1, i, peak + doubt)
-        store(notes, 2, i, doubt)
+        label_entropy = log(mass)
+        store(per_row, 1, i, peak + label_entropy)
+        store(per_row, 2, i, label_entropy)

@@ -6,7 +6,8 @@ degrees of freedom and the target as its mean. Each scatter comes as its eigenva
 
 import math
 
-from gaussmix.kernels.jit import Array, helper, kernel
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import helper, kernel
 
 _WEAKEST = 1e-24  # pseudo-rows; it lets components differ in spread by any factor that float64 can hold
 _COARSE = math.log(8.0)  # between the strengths that are tried first

@@ -8,34 +8,34 @@ import math
 
 import numpy as np
 
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.elementary import exp, log
+from gaussmix.kernels.compiler.jit import helper, kernel
+from gaussmix.kernels.compiler.simd import NARROW, Vec, greater_bits, if_greater, store, total
+from gaussmix.kernels.compiler.simd import load_narrow as load
+from gaussmix.kernels.compiler.simd import zeros_narrow as zeros
 from gaussmix.kernels.densities import FARTHEST, NEGLIGIBLE, UNDERFLOW
-from gaussmix.kernels.elementary import exp, log
-from gaussmix.kernels.jit import Array, helper, kernel
 from gaussmix.kernels.linalg import LOG_2PI, copy
-from gaussmix.kernels.packed import is_full
 from gaussmix.kernels.scores import score
-from gaussmix.kernels.simd import NARROW, Vec, greater_bits, if_greater, store, total
-from gaussmix.kernels.simd import load_narrow as load
-from gaussmix.kernels.simd import zeros_narrow as zeros
-from gaussmix.kernels.sums import accumulate
+from gaussmix.kernels.sums import Accumulators, accumulate
 from gaussmix.kernels.tiles import NO_WEIGHTS
+from gaussmix.parameters.layout import Factors
 
 _NEGLIGIBLE, _UNDERFLOW = NEGLIGIBLE[np.dtype(float)], UNDERFLOW[np.dtype(float)]
 
 
-def gap_table(factors: Array, d: int) -> Array:
+def gap_terms(factors: Factors) -> Array:
     """What rows with gaps need beyond the factors.
 
     For full covariances: the factors and then the precisions, transposed. Diagonal ones need no solving, so
     the ordinary kernels take their gaps, given each column's share of the density's constant.
     """
-    if not is_full(factors, d):
-        return 2 * np.log(factors[:, 1 + d :]) - LOG_2PI
-    factors = np.concatenate([factors, *[factors[-1:]] * (NARROW - 1)])
-    inverse = factors[:, 1 + d :].reshape(-1, d, d)
+    if not factors.layout.full:
+        return 2 * np.log(factors.whiteners) - LOG_2PI
+    padded = Factors.joined([factors, *[factors[-1:]] * (NARROW - 1)])  # A vector can start at any component.
     with np.errstate(all="ignore"):  # A trial that is collapsing can overflow. Its likelihood then drops it.
-        precisions = (inverse.mT @ inverse).reshape(-1, d * d)
-    return np.ascontiguousarray(np.concatenate([factors, precisions], axis=1).T)
+        precisions = (padded.whiteners.mT @ padded.whiteners).reshape(len(padded), -1)
+    return np.ascontiguousarray(np.concatenate([padded.array, precisions], axis=1).T)
 
 
 def _scratch(d: int, k: int) -> tuple[Array, Array]:
@@ -49,25 +49,25 @@ def _list_columns(row: Array, columns: Array) -> int:
     missing, last = 0, len(row) - 1
     for j in range(len(row)):
         columns[missing] = columns[last] = j
-        absent = row[j] != row[j]
+        absent = int(math.isnan(row[j]))  # Counted without a branch, which would be mispredicted.
         missing += absent
-        last -= not absent
+        last -= 1 - absent
     return missing
 
 
 @helper
-def _complete(row: Array, columns: Array, m: int, table: Array, at: int, work: Array, lane: int) -> Vec:
+def _complete(row: Array, columns: Array, m: int, terms: Array, at: int, work: Array, lane: int) -> Vec:
     """For NARROW components: the row less its mean with gaps at their expectations, and their covariance.
 
     Returns the squared distance, with the terms that make the density that of the observed columns.
     """
     d = len(row)
-    inverse = table[1 + d :]
-    precision = table[1 + d + d * d :]
+    inverse = terms[1 + d :]
+    precision = terms[1 + d + d * d :]
     centred = work[1:]
     spread = work[1 + d :]
     for b in range(m, d):
-        store(centred, columns[b], lane, row[columns[b]] - load(table, 1 + columns[b], at))
+        store(centred, columns[b], lane, row[columns[b]] - load(terms, 1 + columns[b], at))
     for a in range(m):
         for b in range(m):
             store(spread, a * m + b, lane, load(precision, columns[a] * d + columns[b], at))
@@ -104,13 +104,13 @@ def _complete(row: Array, columns: Array, m: int, table: Array, at: int, work: A
 
 @helper
 def _weigh(
-    row: Array, columns: Array, m: int, table: Array, start: int, k: int, cutoff: float, work: Array
+    row: Array, columns: Array, m: int, terms: Array, start: int, k: int, cutoff: float, work: Array
 ) -> tuple[float, float]:
     """Leave the row's relative densities in the first line of `work`. Returns their log-scale and their sum."""
     for lane in range(0, k, NARROW):
         at = start + lane
-        distance = _complete(row, columns, m, table, at, work, lane)
-        store(work, 0, lane, load(table, 0, at) - 0.5 * if_greater(FARTHEST, distance, distance, FARTHEST))
+        distance = _complete(row, columns, m, terms, at, work, lane)
+        store(work, 0, lane, load(terms, 0, at) - 0.5 * if_greater(FARTHEST, distance, distance, FARTHEST))
     peak = -math.inf
     for c in range(k):
         peak = max(peak, work[0, c])
@@ -126,7 +126,7 @@ def _weigh(
 
 @helper
 def _add_row(
-    row: Array, columns: Array, m: int, table: Array, start: int, k: int, scale: float, work: Array, sums: Array
+    row: Array, columns: Array, m: int, terms: Array, start: int, k: int, scale: float, work: Array, sums: Array
 ) -> None:
     d = len(row)
     for lane in range(0, k, NARROW):
@@ -150,7 +150,7 @@ def _add_row(
 def _accumulate_partial(
     block: Array,
     weights: Array,
-    table: Array,
+    terms: Array,
     spans: Array,
     work: Array,
     columns: Array,
@@ -170,48 +170,48 @@ def _accumulate_partial(
             n_whole += 1
         for s in range(len(spans) if 0 < m < len(row) else 0):
             start, k = spans[s, 1], spans[s, 2] - spans[s, 1]
-            peak, mass = _weigh(row, columns, m, table, start, k, _NEGLIGIBLE, work)
-            doubt = math.log(mass) if mass > 1 else 0.0
-            likelihoods[spans[s, 0], 0] += weight * (peak + doubt)
-            likelihoods[spans[s, 0], 1] += weight * doubt
-            _add_row(row, columns, m, table, start, k, weight / mass, work, sums)
+            peak, mass = _weigh(row, columns, m, terms, start, k, _NEGLIGIBLE, work)
+            label_entropy = math.log(mass) if mass > 1 else 0.0
+            likelihoods[spans[s, 0], 0] += weight * (peak + label_entropy)
+            likelihoods[spans[s, 0], 1] += weight * label_entropy
+            _add_row(row, columns, m, terms, start, k, weight / mass, work, sums)
     return n_whole
 
 
 def accumulate_with_gaps(
     block: Array,
     weights: Array | None,
-    factors: Array,
-    table: Array,
+    factors: Factors,
+    terms: Array,
     spans: Array,
     tied: Array,
     most_components: int,
-    totals: tuple[Array, Array, Array],
+    totals: Accumulators,
 ) -> None:
-    """As `accumulate`, with each gap at its conditional moments. Rows with nothing observed add nothing."""
-    if not is_full(factors, block.shape[1]):
-        accumulate(block, weights, factors, table, spans, tied, most_components, totals)
+    """As `accumulate`, with each gap at its conditional mean and covariance. Rows with nothing observed add nothing."""
+    if not factors.layout.full:
+        accumulate(block, weights, factors, terms, spans, tied, most_components, totals)
         return
-    sums = np.zeros((factors.shape[1], table.shape[1]))
+    sums = np.zeros((factors.layout.width, terms.shape[1]))
     whole = np.empty(block.shape)
     whole_weights = np.empty(len(block))
     weights, scratch = NO_WEIGHTS if weights is None else weights, _scratch(block.shape[1], most_components)
-    n = _accumulate_partial(block, weights, table, spans, *scratch, whole, whole_weights, sums, totals[1])
+    n = _accumulate_partial(block, weights, terms, spans, *scratch, whole, whole_weights, sums, totals.by_model)
     whole.flags.writeable = whole_weights.flags.writeable = False
     accumulate(whole[:n], whole_weights[:n], factors, None, spans, tied, most_components, totals)
-    np.add(totals[0], sums[:, : len(factors)].T, out=totals[0])
+    np.add(totals.sums, sums[:, : len(factors)].T, out=totals.sums)
 
 
 @kernel
 def _score_partial(
-    block: Array, table: Array, k: int, work: Array, columns: Array, best: Array, responsibilities: Array, filled: Array
+    block: Array, terms: Array, k: int, work: Array, columns: Array, best: Array, responsibilities: Array, filled: Array
 ) -> None:
     d = block.shape[1]
     for i in range(len(block)):
         m = _list_columns(block[i], columns)
         if m == 0:
             continue
-        peak, mass = _weigh(block[i], columns, m, table, 0, k, _UNDERFLOW, work)
+        peak, mass = _weigh(block[i], columns, m, terms, 0, k, _UNDERFLOW, work)
         label = 0
         for c in range(k):
             if work[0, c] > work[0, label]:
@@ -223,22 +223,22 @@ def _score_partial(
             j = columns[a]
             filled[i, j] = 0.0
             for c in range(k):
-                filled[i, j] += work[0, c] / mass * (table[1 + j, c] + work[1 + j, c])
+                filled[i, j] += work[0, c] / mass * (terms[1 + j, c] + work[1 + j, c])
 
 
 def score_with_gaps(
-    block: Array, factors: Array, table: Array, tied: bool, responsibilities: Array | None, filled: Array | None
+    block: Array, factors: Factors, terms: Array, tied: bool, responsibilities: Array | None, filled: Array | None
 ) -> Array:
     """As `score`, over each row's observed columns. Sets the gaps in `filled`, if given, to their expectations."""
     k, d = len(factors), block.shape[1]
-    if is_full(factors, d):
+    if factors.layout.full:
         best = score(block, factors, tied, responsibilities)
         outputs = (np.empty((0, 0)) if output is None else output for output in (responsibilities, filled))
-        _score_partial(block, table, k, *_scratch(d, k), best, *outputs)
+        _score_partial(block, terms, k, *_scratch(d, k), best, *outputs)
         return best
     if filled is None:
-        return score(block, factors, tied, responsibilities, table)
+        return score(block, factors, tied, responsibilities, terms)
     responsibilities = np.empty((len(block), k))
-    best = score(block, factors, tied, responsibilities, table)
-    np.copyto(filled, responsibilities @ factors[:, 1 : 1 + d], where=np.isnan(block))
+    best = score(block, factors, tied, responsibilities, terms)
+    np.copyto(filled, responsibilities @ factors.means, where=np.isnan(block))
     return best

@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
-from gaussmix.kernels.jit import Array, helper, kernel, tight_loop
-from gaussmix.kernels.packed import diagonal_step, diagonals, pack, unpack
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import helper, kernel, tight_loop
+from gaussmix.kernels.packed import diagonal_step
+from gaussmix.parameters.layout import Factors, Parameters
 
 LOG_2PI = math.log(2 * math.pi)
 # A conditional variance below this share of the column's variance is mostly rounding error.
 RELATIVE_FLOOR = 1e-11
+_LAPACK_COLUMNS = 128  # from which LAPACK's blocked Cholesky is the faster
 
 
 @tight_loop
@@ -80,13 +83,8 @@ def invert_lower(lower: Array, d: int) -> None:
 
 
 @kernel
-def factorise(params: Array, spans: Array, tied: Array, floor: Array, factors: Array, singular: Array) -> None:
-    """Fill `factors` with [log of the density's peak times the weight, mean, inverse Cholesky factor].
-
-    Row m of `spans` is (index, first component, end) of a model, and `tied[index]` says that its
-    components have one covariance. `singular[index]` is set if a covariance is not positive definite, and the
-    model's factors are then finite but meaningless.
-    """
+def _factorise(params: Array, spans: Array, tied: Array, floor: Array, factors: Array, singular: Array) -> None:
+    """See `factorise`. `params` and `factors` are packed."""
     d = len(floor)
     log_determinant = 0.0
     for m in range(len(spans)):
@@ -108,16 +106,52 @@ def factorise(params: Array, spans: Array, tied: Array, floor: Array, factors: A
             copy(factors[c, 1 : 1 + d], params[c, 1 : 1 + d])
 
 
+def _factorise_by_lapack(params: Parameters, tied: bool, floor: Array, factors: Factors) -> bool:
+    """One model. Returns False if a covariance is singular or meets the floor, which LAPACK cannot raise it to."""
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    for c in range(1 if tied else len(params)):
+        upper, has_failed = dpotrf(params.covariances[c].T)  # The transpose is in Fortran's order.
+        if has_failed or not (upper.diagonal() ** 2 > np.maximum(floor, RELATIVE_FLOOR * params.variances[c])).all():
+            return False
+        factors.whiteners[c] = dtrtri(upper, overwrite_c=True)[0].T
+    if tied:
+        params.covariances[1:] = params.covariances[0]
+        factors.whiteners[1:] = factors.whiteners[0]
+    with np.errstate(divide="ignore"):  # A weight may be 0.
+        log_weights = np.log(params.weights)
+    factors.log_peaks[:] = log_weights - 0.5 * len(floor) * LOG_2PI + np.log(factors.inverse_deviations).sum(axis=1)
+    factors.means[:] = params.means
+    return True
+
+
+def factorise(params: Parameters, spans: Array, tied: Array, floor: Array, factors: Factors, singular: Array) -> None:
+    """Fill the `factors` of the models in `spans`, raising each variance given the columns before it to `floor` (d,).
+
+    `tied` (models,) says whose components have one covariance. `singular` (models,) is set where a covariance is not
+    positive definite, and that model's factors are then finite but meaningless.
+    """
+    if params.layout.full and params.layout.d >= _LAPACK_COLUMNS:
+        for m, low, high in spans.tolist():
+            singular[m] = not _factorise_by_lapack(params[low:high], tied[m], floor, factors[low:high])
+        spans = spans[singular[spans[:, 0]]]
+    _factorise(params.array, spans, tied, floor, factors.array, singular)
+
+
+def _factorise_one(params: Parameters, tied: bool, floor: Array) -> tuple[Factors, bool]:
+    factors, singular = Factors.zeros(len(params), params.layout), np.zeros(1, bool)
+    factorise(params, np.array([[0, 0, len(params)]]), np.array([tied]), floor, factors, singular)
+    return factors, bool(singular[0])
+
+
 def whiteners(covariances: Array, floor: Array) -> tuple[Array, Array]:
     """The inverse Cholesky factors and the log-determinants of (k, d) or (k, d, d) covariances, raised to `floor`."""
     k, d = covariances.shape[:2]
     if covariances.ndim == 2:
         covariances = np.maximum(covariances, floor)
         return covariances**-0.5, np.log(covariances).sum(axis=1)
-    packed = pack(np.ones(k), np.zeros((k, d)), covariances)
-    factors = np.zeros(packed.shape)
-    factorise(packed, np.array([[0, 0, k]]), np.array([False]), floor, factors, np.zeros(1, bool))
-    return unpack(factors, d)[2], -2 * np.log(diagonals(factors, d)).sum(axis=1)
+    factors, _ = _factorise_one(Parameters.of(np.ones(k), np.zeros((k, d)), covariances), False, floor)
+    return factors.whiteners, -2 * np.log(factors.inverse_deviations).sum(axis=1)
 
 
 def precision_diagonals(inverses: Array) -> Array:
@@ -125,8 +159,7 @@ def precision_diagonals(inverses: Array) -> Array:
     return inverses**2 if inverses.ndim == 2 else np.einsum("kij,kij->kj", inverses, inverses)
 
 
-def try_factorising(params: Array, d: int, tied: bool = False) -> Array | None:
+def try_factorising(params: Parameters, tied: bool = False) -> Factors | None:
     """The factors of one model, or None if it is singular."""
-    factors, singular = np.zeros(params.shape), np.zeros(1, bool)
-    factorise(params, np.array([[0, 0, len(params)]]), np.array([tied]), np.zeros(d), factors, singular)
-    return None if singular[0] else factors
+    factors, is_singular = _factorise_one(params, tied, np.zeros(params.layout.d))
+    return None if is_singular else factors

@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
-from gaussmix.kernels.jit import Array, helper, kernel
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import helper, kernel
 from gaussmix.kernels.linalg import cholesky, copy
+from gaussmix.parameters.layout import Statistics
 
 
 @helper
@@ -25,15 +27,15 @@ def _blend(a: Array, b: Array, share: float, stretch: float, d: int, out: Array)
 
 @kernel
 def _merge(
-    moments: Array, pairs: Array, floor: Array, scratch: Array, sizes: Array, merged: Array, costs: Array
+    statistics: Array, pairs: Array, floor: Array, scratch: Array, sizes: Array, merged: Array, costs: Array
 ) -> None:
     d = len(floor)
     trial, lower = scratch[0], scratch[1]
     for c in range(len(sizes)):
-        copy(trial, moments[c])
+        copy(trial, statistics[c])
         sizes[c] = cholesky(trial[1 + d :], floor, lower)
     for p in range(len(pairs)):
-        a, b = moments[pairs[p, 0]], moments[pairs[p, 1]]
+        a, b = statistics[pairs[p, 0]], statistics[pairs[p, 1]]
         share = b[0] / (a[0] + b[0])
         out = merged[p] if len(merged) else trial
         _blend(a, b, share, share * (1 - share), d, out)
@@ -52,15 +54,15 @@ def _merge(
             costs[p] = (a[0] + b[0]) * max(swelling - information, 0.02 * swelling)
 
 
-def merged(moments: Array, pairs: Array, floor: Array) -> Array:
-    """The moments of each pair's union."""
-    result, nothing = np.empty((len(pairs), moments.shape[1])), np.empty(0)
-    _merge(moments, pairs, floor, np.empty((2, moments.shape[1])), nothing, result, nothing)
+def merged(statistics: Statistics, pairs: Array, floor: Array) -> Statistics:
+    """The statistics of each pair's union."""
+    result, nothing = Statistics.zeros(len(pairs), statistics.layout), np.empty(0)
+    _merge(statistics.array, pairs, floor, np.empty((2, statistics.layout.width)), nothing, result.array, nothing)
     return result
 
 
-def merge_costs(moments: Array, pairs: Array, floor: Array) -> Array:
+def merge_costs(statistics: Statistics, pairs: Array, floor: Array) -> Array:
     """An estimate of the log-likelihood per row that merging each pair would lose."""
-    costs, scratch = np.empty(len(pairs)), np.empty((2, moments.shape[1]))
-    _merge(moments, pairs, floor, scratch, np.empty(len(moments)), scratch[:0], costs)
+    costs, scratch = np.empty(len(pairs)), np.empty((2, statistics.layout.width))
+    _merge(statistics.array, pairs, floor, scratch, np.empty(len(statistics)), scratch[:0], costs)
     return costs

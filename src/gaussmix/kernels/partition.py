@@ -1,13 +1,15 @@
-"""Hard partitions of rows, for starts and splits: greedy k-means++ and the moments of labelled groups."""
+"""Hard partitions of rows, for starts and splits: greedy k-means++ and the statistics of labelled groups."""
 
 import math
 
 import numpy as np
 
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import helper, kernel
+from gaussmix.kernels.compiler.simd import WIDE, if_greater, load, store, total, zeros
 from gaussmix.kernels.densities import plain_distance
-from gaussmix.kernels.jit import Array, helper, kernel
 from gaussmix.kernels.linalg import add_scaled, copy, dot, fill
-from gaussmix.kernels.simd import WIDE, if_greater, load, store, total, zeros
+from gaussmix.parameters.layout import Layout, Statistics
 
 _WEIGHT, _NEAREST, _LABEL, _N_LINES = range(4)
 
@@ -133,11 +135,11 @@ def kmeans(
 
 
 @kernel
-def _group_moments(values: Array, weights: Array, labels: Array, centred: Array, moments: Array) -> None:
+def _group_statistics(values: Array, weights: Array, labels: Array, centred: Array, statistics: Array) -> None:
     d, mass = values.shape[1], 0.0
     for i in range(len(values)):
         # A running mean is exact for equal values, at any offset.
-        row = moments[labels[i]]
+        row = statistics[labels[i]]
         row[0] += weights[i]
         mass += weights[i]
         share = weights[i] / row[0]
@@ -150,18 +152,18 @@ def _group_moments(values: Array, weights: Array, labels: Array, centred: Array,
                 spread[a] += weight * centred[a] * centred[a]
             else:
                 add_scaled(spread[a * d :], weight * centred[a], centred, a + 1)
-    for c in range(len(moments)):
-        spread = moments[c, 1 + d :]
-        for j in range(len(spread) if moments[c, 0] > 0 else 0):
-            spread[j] /= moments[c, 0]
+    for c in range(len(statistics)):
+        spread = statistics[c, 1 + d :]
+        for j in range(len(spread) if statistics[c, 0] > 0 else 0):
+            spread[j] /= statistics[c, 0]
         for a in range(d if len(spread) > d else 0):
             for b in range(a):
                 spread[b * d + a] = spread[a * d + b]
-        moments[c, 0] /= mass
+        statistics[c, 0] /= mass
 
 
-def group_moments(values: Array, weights: Array, labels: Array, k: int, width: int) -> Array:
-    """Packed moments of k labelled groups of rows with positive weights. An empty group is all zeros."""
-    moments = np.zeros((k, width))
-    _group_moments(values, weights, labels, np.empty(values.shape[1]), moments)
-    return moments
+def group_statistics(values: Array, weights: Array, labels: Array, k: int, layout: Layout) -> Statistics:
+    """The statistics of k labelled groups of rows with positive weights. An empty group is all zeros."""
+    statistics = Statistics.zeros(k, layout)
+    _group_statistics(values, weights, labels, np.empty(layout.d), statistics.array)
+    return statistics

@@ -1,40 +1,41 @@
-"""The two halves of a penalised EM step: rows added to the moments, and what they cost the objective."""
+"""The two halves of a penalised EM step: rows added to the statistics, and what they cost the objective."""
 
 import math
 
-from gaussmix.kernels.advance import WEIGHT_FLOOR
-from gaussmix.kernels.jit import Array, kernel
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import kernel
 from gaussmix.kernels.linalg import copy, dot
 from gaussmix.kernels.packed import diagonal_step
+from gaussmix.kernels.statistics import WEIGHT_FLOOR
 
 
 @kernel
-def steady(
-    moments: Array, spans: Array, top_ups: Array, shares: Array, targets: Array, out: Array, weights: Array
+def add_pseudo_rows(
+    statistics: Array, spans: Array, top_ups: Array, shares: Array, targets: Array, out: Array, weights: Array
 ) -> None:
-    """Packed moments with `top_ups` (k, d) added to the variances, and then pseudo-rows added to each component.
+    """Packed statistics with `top_ups` (k, d) added to the variances, and then pseudo-rows added to each component.
 
     Row m of `shares` has model m's pseudo-rows for each component, as shares of the real rows: those for the
     covariance, which are spread as `targets[m]`, and those for the weight. The mixing weights go to `weights`. Those
     in `out` are what a family pools by.
     """
     d = top_ups.shape[1]
-    step = diagonal_step(moments.shape[1], d)
+    step = diagonal_step(statistics.shape[1], d)
     for m in range(len(spans)):
         model, start, stop = spans[m, 0], spans[m, 1], spans[m, 2]
         total = 0.0
         for c in range(start, stop):
-            copy(out[c], moments[c])
+            copy(out[c], statistics[c])
             spread, share, spare = out[c, 1 + d :], shares[model, 0], shares[model, 1]
-            weights[c] = moments[c, 0] + (spare if moments[c, 0] > WEIGHT_FLOOR else 0.0)  # No rows, no weight.
+            weights[c] = statistics[c, 0] + (spare if statistics[c, 0] > WEIGHT_FLOOR else 0.0)  # No rows, no weight.
             total += weights[c]
             for j in range(d):
                 spread[j * step] += top_ups[c, j]
             if share > 0:
-                pull = share / (moments[c, 0] + share)
+                pull = share / (statistics[c, 0] + share)
                 for j in range(len(spread)):
                     spread[j] += pull * (targets[model, j] - spread[j])
-                out[c, 0] = (moments[c, 0] + share) / (1 + (stop - start) * share)
+                out[c, 0] = (statistics[c, 0] + share) / (1 + (stop - start) * share)
         for c in range(start, stop):
             weights[c] = max(weights[c] / total, WEIGHT_FLOOR)
 
@@ -43,7 +44,7 @@ def steady(
 def penalise(
     params: Array, factors: Array, spans: Array, top_ups: Array, shares: Array, targets: Array, penalties: Array
 ) -> None:
-    """Take ½ tr(top-up Σ⁻¹) off each component's log-density, in `factors`. The other arguments are as in `steady`.
+    """Take ½ tr(top-up Σ⁻¹) off each component's log-density, in `factors`. See `add_pseudo_rows`.
 
     `penalties` gets each model's penalty for each row, less a constant. A component adds −½ (tr(target Σ⁻¹) + log |Σ|)
     for each of the covariance's pseudo-rows, and log(k w) for each of the weight's.

@@ -1,4 +1,4 @@
-"""Adding one tile's weighted rows to one component's count and moments.
+"""Adding one tile's weighted rows to one component's count and sums.
 
 There are two ways. Lanes can run across all the tile's rows, which suits few columns. Or they run along each
 row that counts, which skips the others and needs no sums across lanes.
@@ -6,11 +6,9 @@ row that counts, which skips the others and needs no sums across lanes.
 
 from typing import Any
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
-from gaussmix.kernels.jit import Array, helper, inlined
-from gaussmix.kernels.linalg import add_scaled, copy
-from gaussmix.kernels.simd import (
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import helper, inlined
+from gaussmix.kernels.compiler.simd import (
     NARROW,
     STRIP,
     WIDE,
@@ -24,24 +22,28 @@ from gaussmix.kernels.simd import (
     store,
     store_patch,
     total,
+    trailing_zeros,
     zeros,
     zeros_narrow,
     zeros_patch,
     zeros_strip,
 )
+from gaussmix.kernels.linalg import add_scaled, copy
 from gaussmix.kernels.tiles import PANEL
 
-MOST_COLUMNS_ACROSS = 14  # for which the workspace's notes have room
+MOST_COLUMNS_ACROSS = 14  # for which the workspace's `per_row` has room
 
 
 @helper
-def add_diagonal_across(tile: Array, count: int, shares: Array, factor: Array, refunds: Any, sums: Array) -> None:
+def add_diagonal_across(
+    tile: Array, count: int, shares: Array, factor: Array, column_constants: Any, sums: Array
+) -> None:
     d = len(tile)
     for j in range(d):
         first = second = zeros(tile)
         for i in range(0, count, lanes(tile, WIDE)):
             centred, share = load(tile, j, i) - factor[1 + j], load(shares, 0, i)
-            if refunds is None:
+            if column_constants is None:
                 weighted = centred * share
                 first += weighted
                 second += weighted * centred

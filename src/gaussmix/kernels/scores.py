@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import kernel
+from gaussmix.kernels.compiler.simd import WIDE, if_greater, lanes, load, store, zeros
 from gaussmix.kernels.densities import NEGLIGIBLE, UNDERFLOW, log_densities, normalise, whiten_means
-from gaussmix.kernels.jit import Array, kernel
 from gaussmix.kernels.linalg import copy
-from gaussmix.kernels.simd import WIDE, if_greater, lanes, load, store, zeros
 from gaussmix.kernels.tiles import NO_WEIGHTS, load_tile, tile_length, workspace
+from gaussmix.parameters.layout import Factors
 
 
 @kernel
@@ -16,7 +18,7 @@ def _score(
     block: Array,
     no_weights: Array,
     factors: Array,
-    refunds: Any,
+    column_constants: Any,
     tied: bool,
     whitened: Array,
     best: Array,
@@ -25,7 +27,7 @@ def _score(
     cutoff: float,
     tile: Array,
     lines: Array,
-    notes: Array,
+    per_row: Array,
     group: Array,
     ending: Array,
 ) -> None:
@@ -33,27 +35,31 @@ def _score(
     if tied:
         whiten_means(factors, block.shape[1], whitened)
     for first in range(0, len(block), length):
-        count = load_tile(block, no_weights, first, length, ending, tile, notes)[1]
-        log_densities(tile, count, block[first + length :], factors, tied, whitened, refunds, group, lines)
-        normalise(lines[:k], count, cutoff, notes)
+        count = load_tile(block, no_weights, first, length, ending, tile, per_row)[1]
+        log_densities(tile, count, block[first + length :], factors, tied, whitened, column_constants, group, lines)
+        normalise(lines[:k], count, cutoff, per_row)
         for i in range(0, count, lanes(tile, WIDE)):
             label, probability = zeros(tile), load(lines, 0, i)
             for c in range(1, k):
                 value = load(lines, c, i)
                 label = if_greater(value, probability, c, label)
                 probability = if_greater(value, probability, value, probability)
-            store(notes, 2, i, label)
-            store(notes, 3, i, probability)
+            store(per_row, 2, i, label)
+            store(per_row, 3, i, probability)
         count = min(count, len(block) - first)
         for line in range(3):
-            copy(best[line, first:], notes[1 + line, :count])
+            copy(best[line, first:], per_row[1 + line, :count])
         for i in range(count if len(responsibilities) else 0):
             for c in range(k):
                 responsibilities[first + i, c] = lines[c, i]
 
 
 def score(
-    block: Array, factors: Array, tied: bool, responsibilities: Array | None = None, refunds: Array | None = None
+    block: Array,
+    factors: Factors,
+    tied: bool,
+    responsibilities: Array | None = None,
+    column_constants: Array | None = None,
 ) -> Array:
     """Three lines: each row's log-density, likeliest component, and that component's probability.
 
@@ -64,13 +70,13 @@ def score(
     _score(
         block,
         NO_WEIGHTS,
-        factors,
-        refunds,
+        factors.array,
+        column_constants,
         tied,
         np.empty((k, d), dtype),
         best,
         np.empty((0, 0), dtype) if responsibilities is None else responsibilities,
-        tile_length(block, factors),
+        tile_length(block, factors.layout),
         NEGLIGIBLE[dtype] - 6 if responsibilities is None else UNDERFLOW[dtype],  # A single row rounds less than a sum.
         *workspace(block, k)[:5],
     )

@@ -2,33 +2,36 @@
 
 import numpy as np
 
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.elementary import exp
+from gaussmix.kernels.compiler.jit import kernel
+from gaussmix.kernels.compiler.simd import WIDE, greater_bits, load, total, zeros
 from gaussmix.kernels.densities import diagonal_distance
-from gaussmix.kernels.elementary import exp
-from gaussmix.kernels.jit import Array, kernel
-from gaussmix.kernels.simd import WIDE, greater_bits, load, total, zeros
-from gaussmix.kernels.tiles import NO_WEIGHTS, TILE, load_tile, workspace
+from gaussmix.kernels.tiles import TILE, load_tile, workspace
+from gaussmix.parameters.layout import Factors
 
 _CUTOFF = -600.0  # Far enough above underflow that no product is subnormal, which is slow.
 
 
 @kernel
 def _kernel_sums(
-    block: Array, weights: Array, centres: Array, rates: Array, tile: Array, notes: Array, ending: Array, sums: Array
+    block: Array, weights: Array, functions: Array, tile: Array, per_row: Array, ending: Array, sums: Array
 ) -> None:
+    """Add to `sums` (J,). `block` is (n, d), `weights` (n,), and `functions` packed. The rest is a `Workspace`."""
+    d = block.shape[1]
     for first in range(0, len(block), TILE):
-        count = load_tile(block, weights, first, TILE, ending, tile, notes)[1]
-        for j in range(len(centres)):
+        count = load_tile(block, weights, first, TILE, ending, tile, per_row)[1]
+        for j in range(len(functions)):
             mass = zeros(tile)
             for i in range(0, count, WIDE):
-                exponent = diagonal_distance(tile, i, centres[j], rates[j]) * -0.5
+                exponent = diagonal_distance(tile, i, functions[j, 1 : 1 + d], functions[j, 1 + d :]) * -0.5
                 if greater_bits(exponent, _CUTOFF):
-                    mass += exp(exponent, _CUTOFF) * load(notes, 0, i)
+                    mass += exp(exponent, _CUTOFF) * load(per_row, 0, i)
             sums[j] += total(mass)
 
 
-def kernel_sums(block: Array, weights: Array | None, centres: Array, rates: Array) -> Array:
-    """`rates`, shaped like `centres`, holds the reciprocals of the scales."""
-    sums, scratch = np.zeros(len(centres)), workspace(block, 0)
-    weights = NO_WEIGHTS if weights is None else weights
-    _kernel_sums(block, weights, centres, rates, scratch.tile, scratch.notes, scratch.ending, sums)
+def kernel_sums(block: Array, weights: Array, functions: Factors) -> Array:
+    """The weighted sum over the rows of each test function, given as a diagonal Gaussian with a peak of 1."""
+    sums, scratch = np.zeros(len(functions)), workspace(block, 0)
+    _kernel_sums(block, weights, functions.array, scratch.tile, scratch.per_row, scratch.ending, sums)
     return sums

@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from gaussmix.kernels.jit import Array, helper, kernel
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import helper, kernel
 
 _LAST_DIGITS = 1e-14  # of a value: what any arithmetic on it gets wrong
 _CANCELLED = 1e-10  # of a value, and of its column's range: what a difference of larger numbers gets wrong
@@ -91,19 +92,19 @@ def _step(values: Array, counts: Array, i: int, finest: float, usual: float, gap
 def find_steps(ordered: Array, weights: Array, usual: Array) -> tuple[Array, Array]:
     """`ordered` and `weights` are (d, n), with each column sorted, and `usual` has each one's median gap.
 
-    Returns a table (d, 3, n), and how many entries each column has in it. Its lines are the distinct values, the
+    Returns a grid (d, 3, n), and how many entries each column has in it. Its lines are the distinct values, the
     running total of their frequencies, and the running total of frequency times log step.
     """
-    table, sizes = np.zeros((len(ordered), 3, ordered.shape[1])), np.empty(len(ordered), np.intp)
-    _find_steps(ordered, weights, usual, table, sizes, np.empty(2 * _REACH))
-    return table, sizes
+    grid, sizes = np.zeros((len(ordered), 3, ordered.shape[1])), np.empty(len(ordered), np.intp)
+    _find_steps(ordered, weights, usual, grid, sizes, np.empty(2 * _REACH))
+    return grid, sizes
 
 
 @kernel
-def _find_steps(ordered: Array, weights: Array, usual: Array, table: Array, sizes: Array, gaps: Array) -> None:
+def _find_steps(ordered: Array, weights: Array, usual: Array, grid: Array, sizes: Array, gaps: Array) -> None:
     for j in range(len(ordered)):
-        size = sizes[j] = _tally(ordered[j], weights[j], table[j, 0], table[j, 1])
-        values, counts, logs = table[j, 0, :size], table[j, 1, :size], table[j, 2, :size]
+        size = sizes[j] = _tally(ordered[j], weights[j], grid[j, 0], grid[j, 1])
+        values, counts, logs = grid[j, 0, :size], grid[j, 1, :size], grid[j, 2, :size]
         finest = math.inf
         for i in range(1, size):
             finest = min(finest, values[i] - values[i - 1])
@@ -127,13 +128,13 @@ def _count_below(values: Array, limit: float) -> int:
 
 
 @kernel
-def steps_near(table: Array, sizes: Array, means: Array, deviations: Array, steps: Array) -> None:
+def steps_near(grid: Array, sizes: Array, means: Array, deviations: Array, steps: Array) -> None:
     """Each component's step in each column, as (k, d): the geometric mean over the rows near its mean.
 
     Those are the rows within one standard deviation, or else on the nearest value. Constant columns are skipped.
     """
     for j in range(len(sizes)):
-        values, counts, logs = table[j, 0, : sizes[j]], table[j, 1], table[j, 2]
+        values, counts, logs = grid[j, 0, : sizes[j]], grid[j, 1], grid[j, 2]
         for c in range(len(means) if sizes[j] > 1 else 0):
             mean = means[c, j]
             low = _count_below(values, mean - deviations[c, j])

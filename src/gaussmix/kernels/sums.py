@@ -1,23 +1,14 @@
-"""The EM pass: counts and moments about each component's own mean, with no n × k array."""
+"""The EM pass: counts and sums about each component's own mean, with no n × k array."""
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gaussmix.kernels.densities import NEGLIGIBLE, log_densities, normalise, whiten_means
-from gaussmix.kernels.jit import Array, helper, kernel
-from gaussmix.kernels.packed import is_full
-from gaussmix.kernels.products import (
-    MOST_COLUMNS_ACROSS,
-    add_diagonal_across,
-    add_diagonal_along,
-    add_full_across,
-    add_full_along,
-    list_positive,
-)
-from gaussmix.kernels.simd import (
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import helper, kernel
+from gaussmix.kernels.compiler.simd import (
     NARROW,
     STRIP,
     WIDE,
@@ -30,16 +21,28 @@ from gaussmix.kernels.simd import (
     total,
     zeros,
 )
+from gaussmix.kernels.densities import NEGLIGIBLE, log_densities, normalise, whiten_means
+from gaussmix.kernels.products import (
+    MOST_COLUMNS_ACROSS,
+    add_diagonal_across,
+    add_diagonal_along,
+    add_full_across,
+    add_full_along,
+    list_positive,
+)
 from gaussmix.kernels.tiles import NO_WEIGHTS, load_tile, tile_length, workspace
+from gaussmix.parameters.layout import Factors, Layout
+
+_NO_SCATTERS = np.empty((0, 0))
 
 
 @helper
-def _drop_blank_rows(tile: Array, count: int, notes: Array) -> None:
+def _drop_blank_rows(tile: Array, count: int, per_row: Array) -> None:
     for i in range(0, count, lanes(tile, WIDE)):
         share = zeros(tile)
         for j in range(len(tile)):
-            share = if_greater(load(tile, j, i), -np.inf, load(notes, 0, i), share)
-        store(notes, 0, i, share)
+            share = if_greater(load(tile, j, i), -np.inf, load(per_row, 0, i), share)
+        store(per_row, 0, i, share)
 
 
 @kernel
@@ -47,7 +50,7 @@ def _accumulate(
     block: Array,
     weights: Array,
     factors: Array,
-    refunds: Any,
+    column_constants: Any,
     spans: Array,
     tied: Array,
     whitened: Array,
@@ -59,7 +62,7 @@ def _accumulate(
     worth_listing: float,
     tile: Array,
     lines: Array,
-    notes: Array,
+    per_row: Array,
     group: Array,
     ending: Array,
     panels: Array,
@@ -72,12 +75,12 @@ def _accumulate(
         if tied[spans[m, 0]]:
             whiten_means(factors[spans[m, 1] : spans[m, 2]], d, whitened[spans[m, 1] :])
     for first in range(0, len(block), length):
-        rows, count = load_tile(block, weights, first, length, ending, tile, notes)
-        if refunds is not None:
-            _drop_blank_rows(tile[:d], count, notes)
+        rows, count = load_tile(block, weights, first, length, ending, tile, per_row)
+        if column_constants is not None:
+            _drop_blank_rows(tile[:d], count, per_row)
         for m in range(len(spans)):
             model, start, stop = spans[m, 0], spans[m, 1], spans[m, 2]
-            if refunds is None:
+            if column_constants is None:
                 log_densities(
                     tile,
                     count,
@@ -97,20 +100,20 @@ def _accumulate(
                     factors[start:stop],
                     tied[model],
                     whitened,
-                    refunds[start:],
+                    column_constants[start:],
                     group,
                     lines,
                 )
-            normalise(lines[: stop - start], count, cutoff, notes)
-            likelihood = doubt = zeros(tile)
+            normalise(lines[: stop - start], count, cutoff, per_row)
+            likelihood = label_entropy = zeros(tile)
             for i in range(0, count, wide):
-                likelihood += load(notes, 1, i) * load(notes, 0, i)
-                doubt += load(notes, 2, i) * load(notes, 0, i)
+                likelihood += load(per_row, 1, i) * load(per_row, 0, i)
+                label_entropy += load(per_row, 2, i) * load(per_row, 0, i)
             likelihoods[model, 0] += total(likelihood)
-            likelihoods[model, 1] += total(doubt)
+            likelihoods[model, 1] += total(label_entropy)
             if len(scatters):
-                listed = list_positive(notes, count, chosen)
-                add_full_along(rows, listed, notes, factors[start, 1 : 1 + d], panels, columns, scatters[model])
+                listed = list_positive(per_row, count, chosen)
+                add_full_along(rows, listed, per_row, factors[start, 1 : 1 + d], panels, columns, scatters[model])
             for c in range(start, stop):
                 shares, mean, members, mass = lines[c - start :], factors[c, 1 : 1 + d], 0, zeros(tile)
                 for i in range(0, count, wide):
@@ -126,9 +129,9 @@ def _accumulate(
                     else:
                         add_diagonal_along(rows, listed, shares, mean, columns, sums[c])
                 elif full:
-                    add_full_across(tile, count, shares, mean, notes[3:], sums[c])
+                    add_full_across(tile, count, shares, mean, per_row[3:], sums[c])
                 else:
-                    add_diagonal_across(tile[:d], count, shares, factors[c], refunds, sums[c])
+                    add_diagonal_across(tile[:d], count, shares, factors[c], column_constants, sums[c])
 
 
 @functools.cache
@@ -144,33 +147,46 @@ def _worth_listing(d: int, full: bool, itemsize: int) -> float:
     return (2.5 * d + 3 * thirds * (thirds + 1)) / narrow / (3 + 4 * math.ceil(d / strip) + 4 * patches)
 
 
+class Accumulators(NamedTuple):
+    """What blocks are added to, in float64."""
+
+    sums: Array  # packed; in the diagonal layout if the pass is pooled
+    by_model: Array  # (models, 2): the log-likelihood and the label entropy
+    scatters: Array  # if pooled, one packed row for each model: the sums of all the rows about its first mean
+
+    @classmethod
+    def zeros(cls, factors: Factors, n_models: int, pooled: bool) -> Self:
+        k, width = factors.array.shape
+        if pooled:
+            diagonal = Layout.of(factors.layout.d, False)
+            return cls(np.zeros((k, diagonal.width)), np.zeros((n_models, 2)), np.zeros((n_models, width)))
+        return cls(np.zeros((k, width)), np.zeros((n_models, 2)), _NO_SCATTERS)
+
+
 def accumulate(
     block: Array,
     weights: Array | None,
-    factors: Array,
-    refunds: Array | None,
+    factors: Factors,
+    column_constants: Array | None,
     spans: Array,
     tied: Array,
     most_components: int,
-    totals: tuple[Array, Array, Array],
+    totals: Accumulators,
 ) -> None:
-    """Add one block to the totals of each model in `spans` (see `factorise`).
-
-    They are its packed sums; its log-likelihood and doubt (see `normalise`); and, if there is room for them,
-    the full sums of all the rows about its first mean. The arithmetic has the precision of `block` and `factors`.
-    """
+    """Add one block to the totals of each model in `spans`, with the precision of `block` and `factors`."""
     d = block.shape[1]
-    listing = _worth_listing(d, is_full(totals[0], d), block.itemsize) if refunds is None else 0.0
+    has_full_sums = factors.layout.full and not len(totals.scatters)
+    listing = _worth_listing(d, has_full_sums, block.itemsize) if column_constants is None else 0.0
     _accumulate(
         block,
         NO_WEIGHTS if weights is None else weights,
-        factors,
-        refunds,
+        factors.array,
+        column_constants,
         spans,
         tied,
         np.empty((len(factors), d), block.dtype),
         *totals,
-        tile_length(block, factors),
+        tile_length(block, factors.layout),
         NEGLIGIBLE[block.dtype],
         listing,
         *workspace(block, most_components),

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix.kernels.jit import Array, helper
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import helper
+from gaussmix.kernels.compiler.simd import NARROW, STRIP, WIDE, lanes, transpose_square
 from gaussmix.kernels.linalg import copy
-from gaussmix.kernels.packed import is_full
-from gaussmix.kernels.simd import NARROW, STRIP, WIDE, lanes, transpose_square
+from gaussmix.parameters.layout import Layout
 
 TILE = 256
 PANEL = TILE + 5  # rows; not a power of two, for the cache's sake
@@ -24,7 +25,7 @@ class Workspace(NamedTuple):
 
     tile: Array  # a line for each column, with an entry for each of the tile's rows
     lines: Array  # likewise, for each component
-    notes: Array  # a few more such lines; the first has the rows' weights
+    per_row: Array  # a few more such lines; the first has the rows' weights
     group: Array  # one vector of rows, for each column
     ending: Array  # a block's last rows, with room for vectors to overrun them
     panels: Array  # rows less a mean, cut into strips
@@ -48,7 +49,7 @@ def workspace(block: Array, k: int) -> Workspace:
     _thread.workspace = Workspace(
         tile=_aligned(d + strip, stride, dtype),
         lines=_aligned(max(k, 16), stride, dtype),
-        notes=_aligned(40, stride, dtype),
+        per_row=_aligned(40, stride, dtype),
         group=_aligned(d, WIDE * 8 // dtype.itemsize, dtype),
         ending=_aligned(TILE + _SLACK, d, dtype),
         panels=_aligned((d // strip + 2) * PANEL, strip, dtype),
@@ -58,16 +59,16 @@ def workspace(block: Array, k: int) -> Workspace:
     return _thread.workspace
 
 
-def tile_length(block: Array, factors: Array) -> int:
+def tile_length(block: Array, layout: Layout) -> int:
     """Fewer rows where they are long, so that a tile stays in the cache. Full sums gain more from long tiles."""
-    if is_full(factors, block.shape[1]):
+    if layout.full:
         return TILE
     return min(TILE, max(2**19 // (block.shape[1] * block.itemsize) // 64, 1) * 64)
 
 
 @helper
 def load_tile(
-    block: Array, weights: Array, first: int, length: int, ending: Array, tile: Array, notes: Array
+    block: Array, weights: Array, first: int, length: int, ending: Array, tile: Array, per_row: Array
 ) -> tuple[Array, int]:
     """Load the tile that starts at row `first`. Returns its rows, and their number padded to whole vectors.
 
@@ -84,5 +85,5 @@ def load_tile(
         for j in range(0, d, narrow):
             transpose_square(rows, i, j, tile)
     for i in range(padded):
-        notes[0, i] = 0.0 if i >= count else weights[first + i] if len(weights) else 1.0
+        per_row[0, i] = 0.0 if i >= count else weights[first + i] if len(weights) else 1.0
     return rows, padded

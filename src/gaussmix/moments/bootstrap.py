@@ -5,25 +5,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.spheres import Spheres
-from gaussmix.model.uncertainty import Bootstrap, Resampler, resamplers
+from gaussmix.data.rows.base import Rows, Summary
+from gaussmix.data.rows.block import Block, counted_weights
+from gaussmix.distribution.mixture import Mixture
+from gaussmix.distribution.test_functions import SphericalTestFunctions
+from gaussmix.inference.uncertainty import Bootstrap, Resampler, resamplers
 from gaussmix.moments.design import refuse_gaps
 from gaussmix.moments.newton import gauss_newton
 from gaussmix.moments.sketch import Sketch
 from gaussmix.moments.solve import Solver
-from gaussmix.rows.base import Rows, Summary
-from gaussmix.rows.block import Block, counted_weights
 
 
-def _replicate_sums(spheres: Spheres, draws: Sequence[Resampler], block: Block) -> Summary:
+def _replicate_sums(functions: SphericalTestFunctions, draws: Sequence[Resampler], block: Block) -> Summary:
     from scipy.spatial.distance import cdist
 
     kept = counted_weights(block) > 0
     refuse_gaps(block.values[kept])
-    distances = cdist((block.values[kept] - spheres.origin) / spheres.units, spheres.centres, "sqeuclidean")
+    distances = cdist((block.values[kept] - functions.origin) / functions.units, functions.centres, "sqeuclidean")
     weights = np.stack([draw(block) for draw in draws])[:, kept]
-    return weights @ np.exp(np.maximum(distances / (-2 * spheres.squares), -300)), weights.sum(axis=1)
+    return weights @ np.exp(np.maximum(distances / (-2 * functions.squares), -300)), weights.sum(axis=1)
 
 
 def bootstrap_moments(
@@ -31,11 +31,11 @@ def bootstrap_moments(
 ) -> Bootstrap:
     solver, draws = Solver(sketch, kind, rng), resamplers(count, rows.n_rows, False, rng)
     sums, masses = rows.reduce(
-        functools.partial(_replicate_sums, solver.spheres, draws), len(solver.observed) * (10 + count / 8)
+        functools.partial(_replicate_sums, solver.functions, draws), len(solver.observed) * (10 + count / 8)
     )
-    centre = solver.reweigh(solver.with_amounts(fitted._density.params)).blobs
+    centre = solver.reweigh(solver.with_amounts(fitted._density.params)).model
     fits = [
-        gauss_newton(solver.spheres, moments, solver.weighting, centre, 30, 0.1).blobs.to_packed(solver.spheres)
+        gauss_newton(solver.functions, moments, solver.weighting, centre, 30, 0.1).model.to_parameters(solver.functions)
         for moments in sums / masses[:, None]
     ]
     return Bootstrap(fitted, solver.family, fits)

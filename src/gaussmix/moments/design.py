@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gaussmix.arrays import Array
 from gaussmix.checks import check_choice, check_count
+from gaussmix.data.rows.base import Rows
+from gaussmix.distribution.mixture import Mixture
 from gaussmix.em.pilot import Pilot
-from gaussmix.model.families import Family
-from gaussmix.model.mixture import Mixture
 from gaussmix.moments.rough import robust_fit
-from gaussmix.rows.base import Rows
-from gaussmix.rows.block import Array
+from gaussmix.parameters.families import Family
 
 COVARIANCE_TYPES = ("spherical", "diag", "full", "auto")
 MOST_TEST_FUNCTIONS = 4000  # The solver's weights are a J × J matrix.
@@ -35,11 +35,11 @@ def pilot_size(k: int | None) -> int:
 
 
 def draw_pilot(rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
-    values, weights, complete = rows.sample(size, rng)
-    if not len(values):
+    sample = rows.sample(size, rng)
+    if not len(sample.values):
         raise ValueError("Every row is empty or has zero weight, so there is nothing to fit.")
-    refuse_gaps(values)
-    return Pilot(rows, values, weights / min(weights.mean(), 1), complete)
+    refuse_gaps(sample.values)
+    return Pilot(rows, sample._replace(weights=sample.weights / min(sample.weights.mean(), 1)))
 
 
 def _is_feasible(family: Family, k: int) -> bool:
@@ -80,7 +80,9 @@ def _frames(
     scattered = (1 + 0.7 / d) * rng.standard_normal((n_frames, d + 1, d)) @ root.T
     gaps = means[c] - means
     away = (rng.standard_normal((n_frames, k)) / ((gaps**2).sum(axis=1) + size**2)) @ gaps
-    away *= (setbacks * tight * (widths**2 + size**2) / size / (np.linalg.norm(away, axis=1) + 1e-300))[:, None]
+    away *= (np.where(tight, setbacks, 0.0) * (widths**2 + size**2) / size / (np.linalg.norm(away, axis=1) + 1e-300))[
+        :, None
+    ]
     centres = means[c] + away[:, None] + np.where(tight[:, None, None], corners, scattered)
     return centres.reshape(-1, d), np.repeat(widths, d + 1)
 
@@ -109,9 +111,9 @@ def design(
         family: robust_fit(pilot, family, least, most, rng) for family in families if _is_feasible(family, most or 1)
     }
     family = min(fits, key=lambda family: (not _is_feasible(family, len(fits[family].params)), fits[family].bic))
-    params, _, junk, _, log_flat = fits[family]
+    params, junk, log_flat = fits[family].params, fits[family].junk, fits[family].log_flat
     _check_size(family, len(params))
-    rough = Mixture._from_packed(params[np.argsort(params[:, 1], kind="stable")], family, None)
+    rough = Mixture._from_parameters(params[np.argsort(params.means[:, 0], kind="stable")], family, None)
     weights, variances, k = rough.weights, rough.variances, rough.n_components
 
     typical = np.exp(0.5 * weights @ np.log(variances))

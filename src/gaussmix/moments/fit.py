@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from gaussmix.checks import check_amount, check_choice, check_count, is_auto
+from gaussmix.data.rows.base import Rows
+from gaussmix.distribution.mixture import Mixture
 from gaussmix.em.options import component_counts
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.notices import CoverageWarning, DegenerateFitWarning, NotConverged, range_edge_warnings
 from gaussmix.moments.alternating import alternate
 from gaussmix.moments.design import COVARIANCE_TYPES
 from gaussmix.moments.newton import Descent
 from gaussmix.moments.published import published_design
 from gaussmix.moments.sketch import Sketch
 from gaussmix.moments.solve import Solver
-from gaussmix.rows.base import Rows
+from gaussmix.notices import CoverageWarning, DegenerateFitWarning, NotConverged, range_edge_warnings
 
 _MOST_UNREMARKED_JUNK = 0.3
 
@@ -105,13 +105,15 @@ def _feasible_counts(solver: Solver, n_components: Any) -> list[int] | None:
 
 def _alternated(solver: Solver, counts: list[int] | None, options: MomentOptions) -> Descent:
     """The published procedure cannot choose the number of components, so the default one does that first."""
-    starts = solver.starts(counts) if counts and len(counts) == 1 else [solver.solve(counts, options.max_iter).blobs]
-    start = min(starts, key=lambda blobs: (-len(blobs), ((blobs.moments(solver.spheres) - solver.observed) ** 2).sum()))
-    return alternate(solver.spheres, solver.observed, start, options.max_iter, options.tol)
+    starts = solver.starts(counts) if counts and len(counts) == 1 else [solver.solve(counts, options.max_iter).model]
+    start = min(
+        starts, key=lambda model: (-len(model), ((model.moments(solver.functions) - solver.observed) ** 2).sum())
+    )
+    return alternate(solver.functions, solver.observed, start, options.max_iter, options.tol)
 
 
 def _warnings(solver: Solver, descent: Descent, most_steps: int, outliers: float, expected: float) -> list[Warning]:
-    weights, kind = descent.blobs.weights, solver.family.name
+    weights, kind = descent.model.weights, solver.family.name
     found: list[Warning] = []
     if not descent.converged:
         cure = "Increase max_iter, or use fewer components"
@@ -144,12 +146,12 @@ def fit_sketch(
     counts = _feasible_counts(solver, options.n_components)
     is_default = options.solver == "auto"
     descent = solver.solve(counts, options.max_iter) if is_default else _alternated(solver, counts, options)
-    blobs = descent.blobs.take(np.lexsort(descent.blobs.means.T[::-1]))
-    outliers = max(0.0, 1 - float(blobs.weights.sum())) if is_default else 0.0
+    model = descent.model.take(np.lexsort(descent.model.means.T[::-1]))
+    outliers = max(0.0, 1 - float(model.weights.sum())) if is_default else 0.0
     if expected_outliers is None:
         expected_outliers = min(sketch._guide.junk if sketch._guide else 1.0, _MOST_UNREMARKED_JUNK)
-    warnings = range_edge_warnings(len(blobs), counts)
-    warnings += _warnings(solver, replace(descent, blobs=blobs), options.max_iter, outliers, expected_outliers)
+    warnings = range_edge_warnings(len(model), counts)
+    warnings += _warnings(solver, replace(descent, model=model), options.max_iter, outliers, expected_outliers)
     record = {
         "method": "moments",
         "covariance_type": solver.family.name,
@@ -162,5 +164,7 @@ def fit_sketch(
         "converged": descent.converged,
         "warnings": list(map(str, warnings)),
     }
-    mixture = Mixture._from_packed(blobs.to_packed(solver.spheres), solver.family, sketch.feature_names, record)
+    mixture = Mixture._from_parameters(
+        model.to_parameters(solver.functions), solver.family, sketch.feature_names, record
+    )
     return MomentResult(mixture, descent.losses, warnings)

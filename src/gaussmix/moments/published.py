@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gaussmix.arrays import Array
+from gaussmix.data.rows.base import Rows
 from gaussmix.moments.design import draw_pilot, pilot_size
-from gaussmix.rows.base import Rows
-from gaussmix.rows.block import Array
 
 MOST_POINTS = 50_000
 

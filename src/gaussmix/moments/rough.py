@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix.em.climb import climb
+from gaussmix.arrays import Array, read_only
+from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.base import Sample
+from gaussmix.em.loop import run_em
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.records import Fit, Rules, Start
-from gaussmix.em.search import Search
-from gaussmix.kernels.packed import diagonals
-from gaussmix.model.density import Density
-from gaussmix.model.families import Family
-from gaussmix.rows.array import ArrayRows
-from gaussmix.rows.block import Array, Block, read_only
+from gaussmix.em.records import Fit, Settings, Start
+from gaussmix.estep.density import Density
+from gaussmix.parameters.criteria import bic_penalty
+from gaussmix.parameters.families import Family
+from gaussmix.parameters.layout import Parameters
+from gaussmix.search.driver import Search
 
 _BUDGET = 1e8  # for the search, in nanoseconds by its cost model
 _SPARE = 4  # extra components, for junk to take instead of a real group's
@@ -23,11 +25,11 @@ _MOST_JUNK = 0.5
 
 def weighted_pilot(values: Array, weights: Array, n_jobs: int | None = None) -> Pilot:
     kept = weights > 1e-3 * weights.mean()
-    return Pilot(ArrayRows(values, n_jobs=n_jobs), read_only(values[kept]), read_only(weights[kept]), True)
+    return Pilot(ArrayRows(values, n_jobs=n_jobs), Sample(read_only(values[kept]), read_only(weights[kept]), True))
 
 
 def _search(pilot: Pilot, rng: np.random.Generator, budget: float = 0) -> Search:
-    search = Search(pilot, Rules(pilot.floor), "bic", 25, 1, rng)
+    search = Search(pilot, Settings(pilot.floor), "bic", 25, 1, rng)
     search.budget = budget
     return search
 
@@ -39,7 +41,7 @@ def quick_search(pilot: Pilot, family: Family, k: int, rng: np.random.Generator,
 
 
 class Rough(NamedTuple):
-    params: Array
+    params: Parameters
     weights: Array  # of each row, as a real row
     junk: float
     bic: float
@@ -53,54 +55,54 @@ class _Background:
         self.pilot, self.family = pilot, family
         self.log_flat = -np.log(np.maximum(np.ptp(pilot.values, axis=0), np.sqrt(6 * pilot.floor[:-1]))).sum()
 
-    def weigh(self, params: Array, junk: float) -> tuple[Array, float, float]:
+    def weigh(self, params: Parameters, junk: float) -> tuple[Array, float, float]:
         """Each row's weight as a real row, the likeliest share of junk, and the BIC."""
         pilot = self.pilot
-        log_odds = Density(params, pilot.d).logpdf(pilot.block) - self.log_flat
+        log_odds = Density(params).score(pilot.values).log_densities - self.log_flat
         odds = np.exp(np.clip(log_odds, -300, 300))
         for _ in range(8):
             junk = min(max(junk * (pilot.weights / (junk + (1 - junk) * odds)).sum() / pilot.mass, 1e-9), 0.9)
         mixed = junk + (1 - junk) * odds
         log_mixed = np.log(mixed) + np.maximum(log_odds - 300, 0)
-        bic = self.family.n_parameters(len(params)) * math.log(pilot.mass) - 2 * (pilot.weights * log_mixed).sum()
+        bic = bic_penalty(self.family.n_parameters(len(params)), pilot.mass) - 2 * (pilot.weights * log_mixed).sum()
         return pilot.weights * (1 - junk / mixed), junk, bic
 
-    def refit(self, params: Array, junk: float, rounds: int) -> Rough:
+    def refit(self, params: Parameters, junk: float, rounds: int) -> Rough:
         for _ in range(rounds):
             params = params.copy()
-            params[:, 0] /= params[:, 0].sum()
+            params.weights[:] /= params.weights.sum()
             weights, junk, _ = self.weigh(params, junk)
             rows = ArrayRows(self.pilot.values, np.maximum(weights, 1e-12), n_jobs=self.pilot.rows.n_jobs)
-            params = climb(rows, [Start(self.family, params, 1, exact=True)], Rules(self.pilot.floor))[0].params
+            params = run_em(rows, [Start(self.family, 1, params=params)], Settings(self.pilot.floor))[0].params
         return Rough(params, *self.weigh(params, junk), self.log_flat)
 
     def _without_specks(self, rough: Rough) -> Rough:
-        kept = rough.params[:, 0] >= min(6 / self.pilot.n, 0.02, rough.params[:, 0].max())
+        kept = rough.params.weights >= min(6 / self.pilot.n, 0.02, rough.params.weights.max())
         return rough if kept.all() else self.refit(rough.params[kept], max(rough.junk, 0.01), 1)
 
-    def prune(self, params: Array, least: int) -> Rough:
+    def prune(self, params: Parameters, least: int) -> Rough:
         """Hand the flattest components over to the junk, where BIC gains by it."""
-        peaks = np.log(params[:, 0]) - 0.5 * np.log(diagonals(params, self.pilot.d)).sum(axis=1)
+        peaks = np.log(params.weights) - 0.5 * np.log(params.variances).sum(axis=1)
         best, kept = self._without_specks(self.refit(params[np.argsort(peaks)], 0.02, 4)), 0
         while kept < min(len(best.params), 3) and len(best.params) > least:
-            junk = best.junk + best.params[kept, 0] * (1 - best.junk)
-            trial = self.refit(np.delete(best.params, kept, axis=0), junk, 2)
+            junk = best.junk + best.params.weights[kept] * (1 - best.junk)
+            trial = self.refit(best.params[np.arange(len(best.params)) != kept], junk, 2)
             best, kept = (trial, kept) if trial.bic < best.bic else (best, kept + 1)
         return self._without_specks(best)
 
     def without_halos(self, rough: Rough, least: int, rng: np.random.Generator) -> Rough:
         """Junk need not be uniform. Take light, very wide components for junk too, if enough groups remain."""
-        params, pilot = rough.params, self.pilot
-        sizes = 0.5 * np.log(diagonals(params, pilot.d)).mean(axis=1)
+        params = rough.params
+        sizes = 0.5 * np.log(params.variances).mean(axis=1)
         order = np.argsort(sizes)
-        wide = sizes > sizes[order[np.searchsorted(np.cumsum(params[order, 0]), 0.5)]] + math.log(4)
-        junk = rough.junk + (1 - rough.junk) * params[wide, 0].sum()
+        wide = sizes > sizes[order[np.searchsorted(np.cumsum(params.weights[order]), 0.5)]] + math.log(4)
+        junk = rough.junk + (1 - rough.junk) * params.weights[wide].sum()
         if not wide.any() or junk > 0.35 or (~wide).sum() < least:
             return rough
-        groups = Block(params[~wide, 1 : 1 + pilot.d])
-        under_groups = np.average(Density(params[wide], pilot.d).logpdf(groups), weights=params[~wide, 0]) - math.log(
-            junk
-        )
+        groups = params.means[~wide]
+        under_groups = np.average(
+            Density(params[wide]).score(groups).log_densities, weights=params.weights[~wide]
+        ) - math.log(junk)
         before, self.log_flat = self.log_flat, max(self.log_flat, under_groups)
         trial = self.refit(params[~wide], junk, 3)
         if least == 1 or count_groups(self.real_rows(trial), self.family, least, rng) >= least:

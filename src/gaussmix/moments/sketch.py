@@ -9,26 +9,26 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gaussmix.arrays import Array
 from gaussmix.checks import checked_names, frozen, make_rng
-from gaussmix.inputs import as_rows, check_columns
-from gaussmix.kernels.sketch import kernel_sums
-from gaussmix.model.files import PathLike, reading_document, write_document
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.spheres import checked_test_functions
+from gaussmix.data.inputs import as_rows, check_columns
+from gaussmix.data.rows.base import Rows, Summary
+from gaussmix.data.rows.block import Block, counted_weights
+from gaussmix.distribution.mixture import Mixture
+from gaussmix.distribution.test_functions import checked_test_functions
+from gaussmix.estep.base import EStep
+from gaussmix.estep.choice import choose_e_step
+from gaussmix.files import PathLike, reading_document, write_document
 from gaussmix.moments.design import Guide, design, refuse_gaps
-from gaussmix.rows.base import Rows, Summary
-from gaussmix.rows.block import Array, Block, counted_weights, read_only
+from gaussmix.parameters.layout import Factors, Layout
 
 FORMAT_VERSION = 1
 
 
-def block_sums(centres: Array, rates: Array, block: Block) -> Summary:
-    if block.device:
-        return block.device.kernel_sums(centres, rates)
-    values, weights = block.values, counted_weights(block)
+def _block_sums(e_step: type[EStep], functions: Factors, block: Block) -> Summary:
     if block.has_gaps:
-        refuse_gaps(values[weights > 0])
-    return kernel_sums(values, read_only(weights), centres, rates), weights.sum(), np.count_nonzero(weights)
+        refuse_gaps(block.values[counted_weights(block) > 0])
+    return e_step.sketch(functions, block)
 
 
 class Sketch:
@@ -96,8 +96,13 @@ class Sketch:
         empty._sums, empty._mass, empty._n_rows = np.zeros(len(self._centers)), 0.0, 0
         return empty
 
-    def _rates(self) -> Array:
-        return np.ones(self._centers.shape) / self._scales.reshape(len(self._centers), -1)
+    def _as_factors(self) -> Factors:
+        """Each test function as a diagonal Gaussian with a peak of 1."""
+        n_functions, d = self._centers.shape
+        functions = Factors.zeros(n_functions, Layout.of(d, False))
+        functions.means[:] = self._centers
+        functions.whiteners[:] = 1 / self._scales.reshape(n_functions, -1)
+        return functions
 
     def update(self, X: Any, sample_weight: Any = None) -> Self:
         """Add rows, in one read. If any is refused, the sketch stays as it was."""
@@ -107,7 +112,7 @@ class Sketch:
         rows = as_rows(X, sample_weight, like=(self.feature_names, d))
         check_columns(rows, d, self.feature_names, "Sketch")
         sums, mass, n_rows = rows.reduce(
-            functools.partial(block_sums, self._centers, self._rates()), n_functions * (2 + d / 6)
+            functools.partial(_block_sums, choose_e_step(rows), self._as_factors()), n_functions * (2 + d / 6)
         )
         self._sums, self._mass, self._n_rows = (self._sums + sums, self._mass + float(mass), self._n_rows + int(n_rows))
         self.feature_names = self.feature_names or rows.names

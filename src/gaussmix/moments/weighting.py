@@ -3,10 +3,10 @@
 import numpy as np
 import scipy.linalg
 
-from gaussmix.model.blobs import Blobs
-from gaussmix.model.spheres import Spheres
+from gaussmix.arrays import Array
+from gaussmix.distribution.test_functions import SphericalTestFunctions
 from gaussmix.moments.design import MOST_TEST_FUNCTIONS
-from gaussmix.rows.block import Array
+from gaussmix.moments.model import MomentModel
 
 _MOST_LEVELS = 24
 
@@ -22,20 +22,20 @@ def _log_products(offsets: Array, others: Array, square: float, other_square: fl
     return result
 
 
-def moment_covariance(spheres: Spheres, blobs: Blobs) -> Array:
+def moment_covariance(functions: SphericalTestFunctions, model: MomentModel) -> Array:
     """The covariance of the test functions at one row. They must be in order of scale."""
-    levels, firsts = np.unique(spheres.squares, return_index=True)
-    d, shares = spheres.centres.shape[1], blobs.shares(spheres)
-    moments = blobs.moments(spheres)
+    levels, firsts = np.unique(functions.squares, return_index=True)
+    d, shares = functions.centres.shape[1], model.shares(functions)
+    moments = model.moments(functions)
     result = np.zeros((len(moments), len(moments)))
     terms = [
-        (blobs.offsets(spheres, c), blobs.variances[c], np.log(blobs.weights[c]), share > 1e-24 * moments)
+        (model.offsets(functions, c), model.variances[c], np.log(model.weights[c]), share > 1e-24 * moments)
         for c, share in enumerate(shares)
     ]
-    if blobs.background:  # A very wide Gaussian is flat.
-        wide = 1e6 * max(levels[-1], np.abs(spheres.centres).max() ** 2)
-        height = np.log(blobs.background) + 0.5 * d * np.log(wide / levels[-1])
-        terms.append((spheres.centres, np.full(d, wide), height, np.ones(len(moments), bool)))
+    if model.background:  # A very wide Gaussian is flat.
+        wide = 1e6 * max(levels[-1], np.abs(functions.centres).max() ** 2)
+        height = np.log(model.background) + 0.5 * d * np.log(wide / levels[-1])
+        terms.append((functions.centres, np.full(d, wide), height, np.ones(len(moments), bool)))
     for offsets, variances, log_weight, felt in terms:
         index = np.flatnonzero(felt)
         cuts, near = [*np.searchsorted(index, firsts), len(index)], offsets[index]
@@ -50,11 +50,11 @@ def moment_covariance(spheres: Spheres, blobs: Blobs) -> Array:
         else:
             result[np.ix_(index, index)] += part
     result = np.tril(result)
-    return result + np.tril(result, -1).T - np.outer(moments, moments) / max(blobs.weights.sum(), 1)
+    return result + np.tril(result, -1).T - np.outer(moments, moments) / max(model.weights.sum(), 1)
 
 
-def can_correlate(spheres: Spheres) -> bool:
-    return len(spheres.squares) <= MOST_TEST_FUNCTIONS and len(np.unique(spheres.squares)) <= _MOST_LEVELS
+def can_correlate(functions: SphericalTestFunctions) -> bool:
+    return len(functions.squares) <= MOST_TEST_FUNCTIONS and len(np.unique(functions.squares)) <= _MOST_LEVELS
 
 
 class Weighting:
@@ -67,13 +67,15 @@ class Weighting:
         self.freedom = len(deviations) if freedom is None else freedom  # the expected sum of squared scores
 
     @classmethod
-    def independent(cls, spheres: Spheres, blobs: Blobs, observed: Array, n: float, blur: float) -> "Weighting":
+    def independent(
+        cls, functions: SphericalTestFunctions, model: MomentModel, observed: Array, n: float, blur: float
+    ) -> "Weighting":
         """Each moment by its own variance, with room for whatever the model has yet to explain.
 
         `blur` is an error that every moment may have on top of that.
         """
-        squared = Spheres(spheres.centres, spheres.squares / 2, spheres.origin, spheres.units)
-        expected, second = blobs.moments(spheres), blobs.shares(squared).sum(axis=0)
+        squared = SphericalTestFunctions(functions.centres, functions.squares / 2, functions.origin, functions.units)
+        expected, second = model.moments(functions), model.shares(squared).sum(axis=0)
         typical = np.clip(second / (expected + 1e-300), observed, 1)  # value of a function where it is felt
         variances = np.maximum(second - expected**2, 0.1 * typical * observed)
         return cls(np.sqrt((variances + typical**2 / n) / n + blur**2 + 1e-200), blur=blur)

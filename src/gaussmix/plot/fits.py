@@ -17,15 +17,15 @@ def _fitted(estimator: Any, name: str) -> Any:
     return getattr(estimator, name)
 
 
-def draw_selection(table: dict[str, Any], criterion: str, winner: tuple[str, int], ax: Axes | None) -> Axes:
+def draw_selection(selection: dict[str, Any], criterion: str, winner: tuple[str, int], ax: Axes | None) -> Axes:
     ax = panel(ax)
-    names, counts, values = table["covariance_type"], table["n_components"], table[criterion]
-    doubtful = table["degenerate"] | ~table["converged"]
+    names, counts, values = selection["covariance_type"], selection["n_components"], selection[criterion]
+    doubtful = selection["degenerate"] | ~selection["converged"]
     families = list(dict.fromkeys(names))
     for i, name in enumerate(families):
         own = names == name
         style: dict[str, Any] = {"color": colour(i), "marker": _MARKERS[i % len(_MARKERS)], "markersize": 4}
-        shown = np.where(table["degenerate"], np.nan, values)
+        shown = np.where(selection["degenerate"], np.nan, values)
         ax.plot(counts[own], shown[own], linewidth=2 if name == winner[0] else 0.9, label=name, **style)
         ax.plot(counts[own & doubtful], values[own & doubtful], linestyle="", markerfacecolor="white", **style)
     if doubtful.any():
@@ -41,7 +41,7 @@ def draw_selection(table: dict[str, Any], criterion: str, winner: tuple[str, int
         label=f"chosen: {winner[0]}, {winner[1]}",
     )
     # The worst models would flatten the part that matters.
-    sound = values[~table["degenerate"]]
+    sound = values[~selection["degenerate"]]
     if len(families) > 2 and len(sound) > 20 and (top := 2 * np.quantile(sound, 0.75) - best) > best:
         ax.set_ylim(min(best, sound.min()) - 0.06 * (top - best), min(top, sound.max() + 0.06 * (top - best)))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -53,8 +53,8 @@ def draw_selection(table: dict[str, Any], criterion: str, winner: tuple[str, int
 
 def selection(estimator: Any, ax: Axes | None = None) -> Axes:
     """The criterion against the number of components, for each covariance family, with the winner ringed."""
-    table = _fitted(estimator, "selection_")
-    return draw_selection(table, estimator.criterion, (estimator.covariance_type_, estimator.n_components_), ax)
+    tried = _fitted(estimator, "selection_")
+    return draw_selection(tried, estimator.criterion, (estimator.covariance_type_, estimator.n_components_), ax)
 
 
 def draw_trace(trace: Any, is_loss: bool, ax: Axes | None) -> Axes:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
-from gaussmix.model.mixture import Mixture, as_mixture
+from gaussmix.distribution.mixture import Mixture, as_mixture
 from gaussmix.plot.scene import RADIUS, Scene, ellipses
 from gaussmix.plot.style import GREY, INK, legend, new_figure, panel
 

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
-from gaussmix.model.describe import column_names
-from gaussmix.model.mixture import Mixture, as_mixture
+from gaussmix.arrays import Array
+from gaussmix.distribution.mixture import Mixture, as_mixture
 from gaussmix.plot.style import GREY, INK, PALETTE, colour
-from gaussmix.rows.block import Array
+from gaussmix.text.describe import column_names
 
 _UNSURE = 0.8  # A row is uncertain when its likeliest component has less probability than this.
 RADIUS = 2  # of the ellipses, in standard deviations
@@ -31,9 +31,9 @@ class Scene:
             rows = mixture._rows(X, sample_weight)
             self.names = self.names if mixture.feature_names or not rows.names else list(rows.names)
             rng = np.random.default_rng(0)
-            values, weights, _ = rows.sample(most, rng)
-            order = rng.permutation(len(values))  # So that no component is drawn over the others.
-            self.values, self.weights = values[order], weights[order]
+            sample = rows.sample(most, rng)
+            order = rng.permutation(len(sample.values))  # So that no component is drawn over the others.
+            self.values, self.weights = sample.values[order], sample.weights[order]
             shares = mixture.responsibilities(self.values)
             self.labels, self.certainty = shares.argmax(axis=1), shares.max(axis=1)
 

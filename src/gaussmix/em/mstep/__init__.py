@@ -1,1 +1,1 @@
-"""From moments to parameters. `base` has the interface, and each other module one way to meet it."""
+"""From statistics to parameters. `base` has the interface, and each other module one way to meet it."""

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 
-from gaussmix.rows.block import Array
+from gaussmix.arrays import Array
+from gaussmix.parameters.layout import Factors, Parameters, Statistics, Sums
 
 
 class MStep(ABC):
@@ -12,24 +13,28 @@ class MStep(ABC):
     only those models.
     """
 
-    params: Array  # packed, with one row for each component of each model
-    unsettled: Array  # for each model, the gain per row of an iterative M-step's last cycle
+    params: Parameters  # of every component of every model
+    last_gains: Array  # for each model, the gain per row of an iterative M-step's last cycle
     singular: Array  # for each model, whether its last `factors` failed
 
     @abstractmethod
-    def maximise(self, moments: Array, spans: Array) -> None:
-        """Set `params` to the best ones for rows with these moments."""
+    def maximise(self, statistics: Statistics, spans: Array) -> None:
+        """Set `params` to the best ones for rows with these statistics."""
 
     @abstractmethod
-    def factors(self, spans: Array) -> Array:
-        """The packed factors of `params`, which a pass scores rows with."""
+    def factors(self, spans: Array) -> Factors:
+        """The factors of `params`, which a pass scores rows with."""
 
     @abstractmethod
     def penalty(self, spans: Array) -> Array:
         """For each model, what is added to the log-likelihood per row of the last `factors`."""
 
     @abstractmethod
-    def settle(self, accepted: Array) -> None:
+    def amend(self, sums: Sums) -> None:
+        """Change a pass's sums, if need be, before the loop turns them into statistics."""
+
+    @abstractmethod
+    def keep(self, is_accepted: Array) -> None:
         """Hear, for each model, whether the loop kept its last parameters."""
 
 
@@ -38,16 +43,19 @@ class Amended(MStep):
 
     def __init__(self, inner: MStep) -> None:
         self.inner, self.params = inner, inner.params
-        self.unsettled, self.singular = inner.unsettled, inner.singular
+        self.last_gains, self.singular = inner.last_gains, inner.singular
 
-    def maximise(self, moments: Array, spans: Array) -> None:
-        self.inner.maximise(moments, spans)
+    def maximise(self, statistics: Statistics, spans: Array) -> None:
+        self.inner.maximise(statistics, spans)
 
-    def factors(self, spans: Array) -> Array:
+    def factors(self, spans: Array) -> Factors:
         return self.inner.factors(spans)
 
     def penalty(self, spans: Array) -> Array:
         return self.inner.penalty(spans)
 
-    def settle(self, accepted: Array) -> None:
-        self.inner.settle(accepted)
+    def amend(self, sums: Sums) -> None:
+        self.inner.amend(sums)
+
+    def keep(self, is_accepted: Array) -> None:
+        self.inner.keep(is_accepted)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from gaussmix.em.mstep.base import MStep
 from gaussmix.em.mstep.fixed import FixedParameters
-from gaussmix.em.mstep.likelihood import TO_THE_END, Likelihood
+from gaussmix.em.mstep.likelihood import TO_THE_END, Cycles, Likelihood
 from gaussmix.em.mstep.penalised import Penalised
-from gaussmix.em.records import PLAIN, Rules, Start, Tuning, spans_of
-from gaussmix.model.families import Family
-from gaussmix.rows.block import Array
+from gaussmix.em.records import PLAIN, Settings, Start, Tuning
+from gaussmix.parameters.families import Family
+from gaussmix.parameters.layout import Parameters, Statistics, spans_of
 
 # All but the last sentence is scikit-learn's wording, which users' code matches.
 SINGULAR = (
@@ -18,17 +18,17 @@ SINGULAR = (
 )
 
 
-def make_m_step(starts: Sequence[Start], rules: Rules, turning: tuple[float, int] = TO_THE_END) -> MStep:
-    m_step: MStep = Likelihood(starts, rules, turning)
+def make_m_step(starts: Sequence[Start], settings: Settings, cycles: Cycles = TO_THE_END) -> MStep:
+    m_step: MStep = Likelihood(starts, settings, cycles)
     if not all(start.tuning.is_plain for start in starts):
         m_step = Penalised(m_step, starts)
-    return m_step if rules.held is None else FixedParameters(m_step, rules.held)
+    return m_step if settings.fixed is None else FixedParameters(m_step, settings.fixed)
 
 
-def maximised(family: Family, moments: Array, rules: Rules, tuning: Tuning = PLAIN) -> Array:
-    """One model's parameters, given these moments."""
-    m_step, spans = make_m_step([Start(family, moments, 0, tuning=tuning)], rules), spans_of([len(moments)])
-    m_step.maximise(moments, spans)
+def maximised(family: Family, statistics: Statistics, settings: Settings, tuning: Tuning = PLAIN) -> Parameters:
+    """One model's parameters, given these statistics."""
+    m_step, spans = make_m_step([Start(family, 0, statistics, tuning=tuning)], settings), spans_of([len(statistics)])
+    m_step.maximise(statistics, spans)
     m_step.factors(spans)  # Factorising raises a matrix to the floor.
     if m_step.singular[0]:
         raise ValueError(SINGULAR)

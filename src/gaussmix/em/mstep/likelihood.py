@@ -1,69 +1,100 @@
 """The maximum-likelihood M-step of the 14 covariance families."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from gaussmix.arrays import Array
 from gaussmix.em.mstep.base import MStep
-from gaussmix.em.records import Rules, Start, spans_of, stacked
-from gaussmix.kernels.constrain import EQUAL, constrain
+from gaussmix.em.records import Settings, Start, stacked
+from gaussmix.kernels.constrain import EQUAL, VARIABLE, constrain
 from gaussmix.kernels.decompose import decompose
 from gaussmix.kernels.linalg import factorise
-from gaussmix.kernels.packed import unpack
-from gaussmix.rows.block import Array
+from gaussmix.parameters.layout import Factors, Parameters, Statistics, Sums, spans_of
 
-TO_THE_END = 1e-13, 1000
+_LAPACK_COLUMNS = 16  # from which LAPACK finds a component's axes sooner than Jacobi's rotations from the last ones
+
+
+class Cycles(NamedTuple):
+    """The limits on an iterative M-step."""
+
+    least_gain: float  # per row, of one cycle
+    most: int
+
+
+TO_THE_END = Cycles(1e-13, 1000)
+
+
+def _principal_axes(covariances: Array) -> Array:
+    """Each matrix's eigenvectors as columns, the widest first."""
+    return np.linalg.eigh(covariances)[1][:, :, ::-1]
 
 
 class Likelihood(MStep):
-    """`turning` limits the turning of shared axes: the least gain per row of a cycle, and the most cycles."""
+    """A family with no closed form keeps a frame for each component: its variances along its axes, and the axes."""
 
-    def __init__(self, starts: Sequence[Start], rules: Rules, turning: tuple[float, int]) -> None:
-        self.rules, self.turning, self.d = rules, turning, starts[0].family.d
-        self.params = np.concatenate([start.packed for start in starts])
-        self.unsettled, self._no_penalty = np.zeros(len(starts)), np.zeros(len(starts))
+    def __init__(self, starts: Sequence[Start], settings: Settings, cycles: Cycles) -> None:
+        self.settings, self.cycles, self.layout = settings, cycles, starts[0].family.layout
+        self.params = Parameters.joined([start.point for start in starts])
+        self.last_gains, self._no_penalty = np.zeros(len(starts)), np.zeros(len(starts))
         self.singular = np.zeros(len(starts), bool)
-        self._sizes = [len(start.packed) for start in starts]
-        self._factors = np.zeros(self.params.shape)
-        self._families = np.array([start.family.rule for start in starts])
+        self._sizes = [start.k for start in starts]
+        self._factors = Factors.zeros(len(self.params), self.layout)
+        self._constraints = np.array([start.family.constraints for start in starts])
         self._tied = np.array([start.family.code == "EEE" for start in starts])
-        self._own_floors = stacked([start.tuning.floors for start in starts], self._sizes, self.d)
+        self._own_floors = stacked([start.tuning.floors for start in starts], self._sizes, self.layout.d)
         # Diagonal families are floored before they are constrained, and must not be again.
-        self._matrix_floor = rules.floor[:-1] * starts[0].family.full
+        self._matrix_floor = settings.floor[:-1] if self.layout.full else np.zeros(self.layout.d)
         self._frames = None if all(start.family.closed_form for start in starts) else self._first_frames(starts)
         self._accepted_frames: Array | None = None
 
     def _first_frames(self, starts: Sequence[Start]) -> Array:
-        nearby = [start.packed if start.nearby is None else start.nearby for start in starts]
-        weights, _, covariances = unpack(np.concatenate(nearby), self.d)
-        least = self.rules.floor[-1] + self.rules.ridge + 1e-300
-        if covariances.ndim == 2:
+        nearby = Parameters.joined([start.point if start.nearby is None else start.nearby for start in starts])
+        covariances, least = nearby.covariances, self.settings.floor[-1] + self.settings.ridge + 1e-300
+        if not self.layout.full:
             return np.maximum(covariances, least)
-        pooled = np.add.reduceat(weights[:, None, None] * covariances, spans_of(self._sizes)[:, 1])
-        common = np.repeat(self._families[:, 2] == EQUAL, self._sizes)[:, None, None]
-        axes = np.linalg.eigh(np.where(common, np.repeat(pooled, self._sizes, axis=0), covariances))[1][:, :, ::-1]
+        pooled = np.add.reduceat(nearby.weights[:, None, None] * covariances, spans_of(self._sizes)[:, 1])
+        shares_axes = np.repeat(self._constraints[:, 2] == EQUAL, self._sizes)[:, None, None]
+        axes = _principal_axes(np.where(shares_axes, np.repeat(pooled, self._sizes, axis=0), covariances))
         variances = np.maximum((axes * (covariances @ axes)).sum(axis=1), least)
-        return np.concatenate([variances, axes.transpose(0, 2, 1).reshape(len(axes), -1)], axis=1)
+        return np.concatenate([variances, axes.mT.reshape(len(axes), -1)], axis=1)
 
-    def maximise(self, moments: Array, spans: Array) -> None:
-        constrain(moments, spans, self._families, self._own_floors, self.rules.floor, self.rules.ridge, self.params)
-        if self._frames is not None:
-            most, d = max(self._sizes), self.d
-            scratch = np.empty((most, self.params.shape[1])), np.empty((most, d)), np.empty(d)
-            arguments = self.params, spans, self._families, self._matrix_floor, self._frames
-            decompose(*arguments, *scratch, *self.turning, self.unsettled)
+    def maximise(self, statistics: Statistics, spans: Array) -> None:
+        params, floor, ridge = self.params.array, self.settings.floor, self.settings.ridge
+        constrain(statistics.array, spans, self._constraints, self._own_floors, floor, ridge, params)
+        if self._frames is None:
+            return
+        most, d = max(self._sizes), self.layout.d
+        if d >= _LAPACK_COLUMNS:
+            self._find_own_axes(self._frames, spans)
+        scratch = np.empty((most, self.layout.width)), np.empty((most, d)), np.empty(d)
+        decompose(
+            params, spans, self._constraints, self._matrix_floor, self._frames, *scratch, *self.cycles, self.last_gains
+        )
 
-    def factors(self, spans: Array) -> Array:
+    def _find_own_axes(self, frames: Array, spans: Array) -> None:
+        """For the families with one shape and free axes. `decompose` then has only LAPACK's rounding left to mend."""
+        for m, low, high in spans.tolist():
+            _, shape, orientation = self._constraints[m]
+            covariances = self.params.covariances[low:high]
+            if shape == EQUAL and orientation == VARIABLE and np.isfinite(covariances).all():
+                frames[low:high, self.layout.d :] = _principal_axes(covariances).mT.reshape(high - low, -1)
+
+    def factors(self, spans: Array) -> Factors:
         factorise(self.params, spans, self._tied, self._matrix_floor, self._factors, self.singular)
         return self._factors
+
+    def amend(self, sums: Sums) -> None:
+        pass
 
     def penalty(self, spans: Array) -> Array:
         return self._no_penalty
 
-    def settle(self, accepted: Array) -> None:
-        """Roll back the axes of a rejected leap, which would otherwise start the next M-step."""
+    def keep(self, is_accepted: Array) -> None:
+        """Roll back the axes of a rejected extrapolation, which would otherwise start the next M-step."""
         if self._frames is not None:
-            if self._accepted_frames is not None and not accepted.all():
-                rejected = np.repeat(accepted == 0, self._sizes)
+            if self._accepted_frames is not None and not is_accepted.all():
+                rejected = np.repeat(is_accepted == 0, self._sizes)
                 self._frames[rejected] = self._accepted_frames[rejected]
             self._accepted_frames = self._frames.copy()

@@ -1,6 +1,6 @@
 """The M-step under a prior on the covariances, and under the data's resolution.
 
-Both add to the moments before a family's constraint is applied, so they serve all 14 families, and each is the exact
+Both add to the statistics before a family's constraint is applied, so they serve all 14 families, and each is the exact
 EM step for a term of the objective:
 
 - ν pseudo-rows of covariance Ψ in each component stand for the penalty −ν KL(N(0, Ψ) ‖ N(0, Σ)).
@@ -12,10 +12,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gaussmix.arrays import Array
 from gaussmix.em.mstep.base import Amended, MStep
 from gaussmix.em.records import Start, stacked
-from gaussmix.kernels.penalty import penalise, steady
-from gaussmix.rows.block import Array
+from gaussmix.kernels.penalty import add_pseudo_rows, penalise
+from gaussmix.parameters.layout import Factors, Statistics
 
 # Under a prior a spare component is as good as a copy of another, and its weight can drift to 0 at no cost. This many
 # pseudo-rows in each weight stop that, and are too few to show in the others.
@@ -25,25 +26,29 @@ _WEIGHT_ROWS = 0.1
 class Penalised(Amended):
     def __init__(self, inner: MStep, starts: Sequence[Start]) -> None:
         super().__init__(inner)
-        (k, width), d = self.params.shape, starts[0].family.d
-        self._top_ups = stacked([start.tuning.top_ups for start in starts], [len(start.packed) for start in starts], d)
-        self._shares, self._targets = np.zeros((len(starts), 2)), np.zeros((len(starts), width - 1 - d))
+        layout, sizes = self.params.layout, [start.k for start in starts]
+        self._top_ups = stacked([start.tuning.top_ups for start in starts], sizes, layout.d)
+        self._shares = np.zeros((len(starts), 2))
+        self._targets = np.zeros((len(starts), self.params.covariances[0].size))
         self._penalties, self._constants = np.zeros(len(starts)), np.zeros(len(starts))
         for m, start in enumerate(starts):
             if (prior := start.tuning.prior) is not None:
                 share = prior.strength / prior.n_rows
-                self._shares[m], self._targets[m] = (share, _WEIGHT_ROWS / prior.n_rows), prior.target
-                self._constants[m] = 0.5 * share * len(start.packed) * (d + prior.log_determinant)
-        self._steadied, self._weights = np.empty((k, width)), self.params[:, 0].copy()
+                self._shares[m] = share, _WEIGHT_ROWS / prior.n_rows
+                self._targets[m] = prior.target.ravel()
+                self._constants[m] = 0.5 * share * sizes[m] * (layout.d + prior.log_determinant)
+        self._with_prior = Statistics.zeros(len(self.params), layout)
+        self._weights = self.params.weights.copy()
 
-    def maximise(self, moments: Array, spans: Array) -> None:
-        steady(moments, spans, self._top_ups, self._shares, self._targets, self._steadied, self._weights)
-        self.inner.maximise(self._steadied, spans)
-        self.params[:, 0] = self._weights
+    def maximise(self, statistics: Statistics, spans: Array) -> None:
+        tuning = self._top_ups, self._shares, self._targets
+        add_pseudo_rows(statistics.array, spans, *tuning, self._with_prior.array, self._weights)
+        self.inner.maximise(self._with_prior, spans)
+        self.params.weights[:] = self._weights
 
-    def factors(self, spans: Array) -> Array:
+    def factors(self, spans: Array) -> Factors:
         factors = self.inner.factors(spans)
-        penalise(self.params, factors, spans, self._top_ups, self._shares, self._targets, self._penalties)
+        penalise(self.params.array, factors.array, spans, self._top_ups, self._shares, self._targets, self._penalties)
         return factors
 
     def penalty(self, spans: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The prior on the covariances, chosen from a model's own moments (empirical Bayes).
+"""The prior on the covariances, chosen from a model's own statistics (empirical Bayes).
 
 Components that have covariance parameters of their own are drawn toward the pooled covariance. A model with one
 covariance has it drawn toward its diagonal. Either way the strength maximises the evidence: the marginal likelihood of
@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaussmix.arrays import Array
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.records import Prior, Rules, spans_of
+from gaussmix.em.records import Prior, Settings
 from gaussmix.em.tuning.rounding import Rounding
 from gaussmix.em.tuning.stack import Stack, along
 from gaussmix.kernels.evidence import best_strengths
 from gaussmix.kernels.linalg import whiteners
-from gaussmix.rows.block import Array
+from gaussmix.parameters.layout import spans_of
 
 # Maximum likelihood on m rows loses about (q + 1) / 4m nats in each column of a new row, where q is d for a matrix
 # and 1 for a variance. With this many times q + 1 rows that is 1/80, and they are ample.
@@ -45,10 +46,10 @@ class _Level(NamedTuple):
 
 class Priors:
     def __init__(
-        self, stack: Stack, rounding: Rounding, pilot: Pilot, rules: Rules, kept: Array | bool = False
+        self, stack: Stack, rounding: Rounding, pilot: Pilot, settings: Settings, kept: Array | bool = False
     ) -> None:
         """The models marked in `kept` get a prior even if their rows are ample."""
-        self.stack, self.rules, self.floor = stack, rules, pilot.floor[:-1]
+        self.stack, self.settings, self.floor = stack, settings, pilot.floor[:-1]
         self._kept, self._observed = kept, pilot.least_observed
         self.covariances = stack.covariances_plus(rounding.top_ups)
         self.pooled = stack.total(along(stack.weights, self.covariances) * self.covariances)
@@ -64,13 +65,13 @@ class Priors:
         self._may_stray = stack.total((spiked > 0) & (spiked < rounding.n_varying)) > 0
 
     @cached_property
-    def is_steadied(self) -> Array:
+    def has_prior(self) -> Array:
         """For each model, whether it gets a prior."""
-        stack, rules = self.stack, self.rules
-        if rules.held is not None and rules.held.covariances.all():
+        stack, settings = self.stack, self.settings
+        if settings.fixed is not None and settings.fixed.covariances.all():
             return np.zeros(len(stack.sizes), bool)
-        if rules.prior_strength is not None:
-            return np.full(len(stack.sizes), rules.prior_strength > 0)
+        if settings.prior_strength is not None:
+            return np.full(len(stack.sizes), settings.prior_strength > 0)
         has_few = self._observed * np.minimum.reduceat(stack.counts, stack.spans[:, 1]) < self._ample
         few_in_all = stack.families[0].full & (self._observed * self._dofs < _AMPLE * (stack.d + 1))
         return self._kept | few_in_all | (~self.has_one & (has_few | self._may_stray))
@@ -86,8 +87,8 @@ class Priors:
         return _Level(found[:, 0], targets, log_determinants, found[:, 1] + constants)
 
     def _bounds(self, least: Array, rows: Array) -> Array:
-        if self.rules.prior_strength:
-            return np.full((len(rows), 2), self.rules.prior_strength)
+        if self.settings.prior_strength:
+            return np.full((len(rows), 2), self.settings.prior_strength)
         return np.stack([least, _STRONGEST * rows], axis=1)
 
     @cached_property
@@ -117,9 +118,9 @@ class Priors:
         pull = along(pseudo_rows / (self._dofs + pseudo_rows), self.pooled)
         targets = self._unbiased + pull * (self._diagonals - self._unbiased)
         scatters = along(stack.counts, self.covariances) * self.covariances
-        bounds = self._bounds(_STRAY_ROWS * self._may_stray, stack.n / stack.sizes)
+        bounds = self._bounds(np.where(self._may_stray, _STRAY_ROWS, 0), stack.n / stack.sizes)
         level = self._weigh(scatters, stack.counts - 1, stack.spans, targets, bounds)
-        if self.rules.prior_strength:
+        if self.settings.prior_strength:
             return level
         # More than ample pseudo-rows would add little to a small component, and bend the large ones.
         return level._replace(
@@ -128,17 +129,17 @@ class Priors:
 
     def of_models(self) -> list[Prior | None]:
         priors: list[Prior | None] = [None] * len(self.has_one)
-        for m in np.flatnonzero(self.is_steadied).tolist():
-            strengths, targets, log_determinants, _ = self._for_one if self.has_one[m] else self._for_each
-            priors[m] = Prior(float(strengths[m]), self.stack.n, targets[m].ravel(), log_determinants[m])
+        for m in np.flatnonzero(self.has_prior).tolist():
+            level = self._for_one if self.has_one[m] else self._for_each
+            priors[m] = Prior(float(level.strengths[m]), self.stack.n, level.targets[m], level.log_determinants[m])
         return priors
 
-    def steadied(self, priors: Sequence[Prior | None]) -> Array:
+    def posterior_covariances(self, priors: Sequence[Prior | None]) -> Array:
         """Each component's covariance under these priors, before its family's constraint."""
         stack, strengths, targets = self.stack, np.zeros(len(priors)), np.zeros(self.pooled.shape)
         for m, prior in enumerate(priors):
             if prior is not None:
-                strengths[m], targets[m].flat = prior.strength, prior.target
+                strengths[m], targets[m] = prior.strength, prior.target
         has_one, strengths = stack.each(self.has_one), stack.each(strengths)
         counts = np.where(has_one, stack.each(stack.n / stack.sizes), stack.counts)
         own = np.where(along(has_one, targets), stack.each(self.pooled), self.covariances)

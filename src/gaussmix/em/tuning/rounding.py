@@ -1,15 +1,17 @@
 """Top-ups, which keep a component's variances as coarse as the rounding where it sits."""
 
+from __future__ import annotations
+
+import copy
 from collections.abc import Sequence
 
 import numpy as np
 
+from gaussmix.arrays import Array
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.records import Fit, Prior, Rules, Tuning
+from gaussmix.em.records import Fit, Prior, Settings, Tuning
 from gaussmix.em.tuning.stack import Stack
 from gaussmix.kernels.linalg import precision_diagonals, whiteners
-from gaussmix.kernels.packed import unpack
-from gaussmix.rows.block import Array
 
 # A Gaussian with this many times the rounding's variance (0.65 of a step wide) sums to 1 over the grid within 0.05%,
 # so it cannot gain by it. The top-up fades from the whole rounding to nothing there. With that slope, splitting a 0/1
@@ -23,7 +25,7 @@ _LEAST_SHARE = 1e-9  # of a column's variance: below this, what the other column
 class Rounding:
     """Arrays are (k, d). A variance is taken given all the other columns, which covers those that nearly follow."""
 
-    def __init__(self, stack: Stack, pilot: Pilot, rules: Rules) -> None:
+    def __init__(self, stack: Stack, pilot: Pilot, settings: Settings) -> None:
         self.stack = stack
         self._floor = floor = pilot.floor[:-1]
         self.n_varying = int(np.count_nonzero(~pilot.constant))
@@ -33,23 +35,31 @@ class Rounding:
         inverses, _ = whiteners(stack.covariances_plus(slack), _LEEWAY / 10 * floor)
         given_others = 1 / precision_diagonals(inverses) - slack
         self._is_free = np.ones((len(least), 1), bool)
-        if rules.held is not None:
-            self._is_free[:, 0] = ~np.tile(rules.held.covariances, len(stack.sizes))
+        if settings.fixed is not None:
+            self._is_free[:, 0] = ~np.tile(settings.fixed.covariances, len(stack.sizes))
             given_others = np.where(self._is_free, given_others, np.inf)
         self._needed = (1 - _NEGLIGIBLE) * least - given_others
         self.top_ups = np.clip(least - (given_others - _LEEWAY * least) / _RESOLVED, 0, least)
         # Nearly all of the component's rows have the same value in the column, though the data's do not.
         self.on_one_value = (stack.variances < least) & (self.top_ups > 0) & ~pilot.constant
 
-    def enforce(self, used: Array, fitted: Array) -> None:
-        """Scale up the top-ups where a family's constraint left the `fitted` variances finer than the rounding."""
-        ratios, observed = self._is_free * self.least / fitted, self.stack.variances
-        is_short = ratios > 1 + _NEGLIGIBLE
-        self.top_ups = np.maximum(self.top_ups, (observed + used) * ratios * (1 + 2 * _LEEWAY * is_short) - observed)
-        self._needed = np.where(is_short, np.inf, self._needed)
+    def revised(self, used: Array, fitted: Array | None, may_lower: bool) -> Rounding:
+        """After a run with the top-ups `used`. Given its `fitted` variances, none may be finer than the rounding."""
+        revised = copy.copy(self)
+        if fitted is not None:
+            revised._cover(used, fitted)
+        if not may_lower:
+            revised.top_ups = np.maximum(revised.top_ups, used)
+        return revised
 
-    def keep_at_least(self, used: Array) -> None:
-        self.top_ups = np.maximum(self.top_ups, used)
+    def _cover(self, used: Array, fitted: Array) -> None:
+        """Scale up the top-ups where a family's constraint left a variance too fine."""
+        ratios, observed = np.where(self._is_free, self.least / fitted, 0.0), self.stack.variances
+        is_short = ratios > 1 + _NEGLIGIBLE
+        self.top_ups = np.maximum(
+            self.top_ups, (observed + used) * ratios * np.where(is_short, 1 + 2 * _LEEWAY, 1.0) - observed
+        )
+        self._needed = np.where(is_short, np.inf, self._needed)
 
     def tunings(self, priors: Sequence[Prior | None]) -> list[Tuning]:
         has_any, floors = self.stack.total(self.top_ups.sum(axis=1)) > 0, (1 - 2 * _LEEWAY) * self.least
@@ -75,5 +85,5 @@ def rounded_columns(fit: Fit) -> list[int]:
     """The columns in which a top-up is enough of some component's variance to show."""
     if fit.tuning.top_ups is None:
         return []
-    inverses, _ = whiteners(unpack(fit.params, fit.family.d)[2], np.zeros(fit.family.d))
+    inverses, _ = whiteners(fit.params.covariances, np.zeros(fit.family.d))
     return np.flatnonzero((fit.tuning.top_ups * precision_diagonals(inverses) > _LEEWAY).any(axis=0)).tolist()

@@ -1,13 +1,12 @@
-"""The moments of several models in one array, so that tuning them all takes one trip through NumPy."""
+"""The statistics of several models in one array, so that tuning them all takes one trip through NumPy."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from gaussmix.em.records import spans_of
-from gaussmix.kernels.packed import diagonals, unpack
-from gaussmix.model.families import Family
-from gaussmix.rows.block import Array
+from gaussmix.arrays import Array
+from gaussmix.parameters.families import Family
+from gaussmix.parameters.layout import Statistics, spans_of
 
 
 def along(values: Array, covariances: Array) -> Array:
@@ -16,14 +15,14 @@ def along(values: Array, covariances: Array) -> Array:
 
 
 class Stack:
-    """Models of one layout, each with its moments on n rows."""
+    """Models of one layout, each with its statistics on n rows."""
 
-    def __init__(self, families: Sequence[Family], moments: Sequence[Array], n: float) -> None:
+    def __init__(self, families: Sequence[Family], statistics: Sequence[Statistics], n: float) -> None:
         self.families, self.n, self.d = families, n, families[0].d
-        self.sizes = np.array([len(part) for part in moments])
-        self.spans, self._moments = spans_of(self.sizes), np.concatenate(moments)
-        self.weights, self.means, _ = unpack(self._moments, self.d)
-        self.counts, self.variances = n * self.weights, np.maximum(diagonals(self._moments, self.d), 0)
+        self.sizes = np.array([len(part) for part in statistics])
+        self.spans, self._statistics = spans_of(self.sizes), Statistics.joined(statistics)
+        self.weights, self.means = self._statistics.weights, self._statistics.means
+        self.counts, self.variances = n * self.weights, np.maximum(self._statistics.variances, 0)
 
     def total(self, values: Array) -> Array:
         """For each model, the sum over its components."""
@@ -34,6 +33,6 @@ class Stack:
         return np.repeat(values, self.sizes, axis=0)
 
     def covariances_plus(self, variances: Array | float) -> Array:
-        moments = self._moments.copy()
-        diagonals(moments, self.d)[:] += variances
-        return unpack(moments, self.d)[2]
+        statistics = self._statistics.copy()
+        statistics.variances[:] += variances
+        return statistics.covariances

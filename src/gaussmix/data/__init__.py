@@ -1,0 +1,1 @@
+"""From whatever a user passes to blocks of rows. Nothing here knows any statistics."""

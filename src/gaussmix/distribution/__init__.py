@@ -1,0 +1,1 @@
+"""The mixture distribution, and what can be computed from it."""

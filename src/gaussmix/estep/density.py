@@ -1,0 +1,56 @@
+"""One mixture, factorised and ready to score any source of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from gaussmix.arrays import Array
+from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.base import Rows
+from gaussmix.data.rows.block import Block
+from gaussmix.estep.base import EStep, Likelihood, Models, Scores
+from gaussmix.estep.choice import choose_e_step
+from gaussmix.kernels.linalg import try_factorising
+from gaussmix.parameters.layout import Parameters, pass_cost
+
+
+class Density:
+    """With `in_own_type`, a result has the rows' own float type, and may be computed in it."""
+
+    def __init__(self, params: Parameters) -> None:
+        k, covariances = len(params), params.covariances
+        self.params = params
+        self.tied = k > 1 and params.layout.full and bool((covariances == covariances[0]).all())
+        self.cost = pass_cost(k, params.layout)
+        factors = try_factorising(params.copy(), self.tied)
+        if factors is None:
+            raise ValueError("Every covariance must be positive definite.")
+        self.factors = factors
+        self._models = Models(params, factors, np.array([[0, 0, k]]), np.array([self.tied]), k, self.cost)
+
+    def e_step(self, rows: Rows, in_own_type: bool = False) -> EStep:
+        """What scores the blocks of these rows."""
+        return choose_e_step(rows)(rows, self._models, in_own_type and rows.in_memory)
+
+    def score(self, values: Array, with_responsibilities: bool = False) -> Scores:
+        """For a few rows on the host, in one block."""
+        return self.e_step(ArrayRows(values)).score(Block(values), with_responsibilities)
+
+    def logpdf(self, rows: Rows, in_own_type: bool = False) -> Any:
+        return rows.map(self.e_step(rows, in_own_type).logpdf, self.cost, (), rows.dtype if in_own_type else np.float64)
+
+    def labels(self, rows: Rows, in_own_type: bool = False) -> Any:
+        return rows.map(self.e_step(rows, in_own_type).labels, self.cost, (), np.intp)
+
+    def responsibilities(self, rows: Rows, in_own_type: bool = False) -> Any:
+        dtype = rows.dtype if in_own_type else np.float64
+        return rows.map(self.e_step(rows, in_own_type).responsibilities, self.cost, (len(self.params),), dtype)
+
+    def impute(self, rows: Rows) -> Any:
+        return rows.map(self.e_step(rows).impute, self.cost, (rows.n_columns,), np.float64)
+
+    def likelihood(self, rows: Rows) -> Likelihood:
+        result = Likelihood(*map(float, rows.reduce(self.e_step(rows).likelihood, self.cost)))
+        if result.mass == 0:
+            raise ValueError("There is nothing to score: every row is empty or has zero weight.")
+        return result

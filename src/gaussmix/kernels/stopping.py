@@ -1,0 +1,89 @@
+"""When one model's EM should stop. `control` is its row of `controls`."""
+
+import math
+
+from gaussmix.arrays import Array
+from gaussmix.kernels.compiler.jit import helper
+from gaussmix.kernels.controls import (
+    BASELINE,
+    CONVERGED,
+    IS_EXTRAPOLATED,
+    IS_LAST_STEP,
+    M_STEP_GAIN,
+    MAX_STEPS,
+    OBJECTIVE,
+    OUT_OF_REACH,
+    RUNNING,
+    SLOW,
+    SLOWNESS,
+    STEPS,
+    TARGET,
+)
+from gaussmix.kernels.packed import diagonal_step
+
+_TWINS = 0.02  # the squared difference, in standard deviations and relative variances, within which two components are
+_LEAST_SLOWNESS, _UNKNOWN_SLOWNESS = 4.0, 1e4  # The rate is underestimated early, and unknown before the third pass.
+_M_STEP_CYCLES = 20  # what an iterative M-step may still gain, in multiples of its last cycle's gain
+_OPTIMISM = 4  # A target is out of reach beyond this multiple of the gain that seems to remain.
+
+
+@helper
+def _has_twins(params: Array, d: int) -> bool:
+    """Whether two components nearly coincide. EM leaves such a saddle so slowly that it looks converged."""
+    step = diagonal_step(params.shape[1], d)
+    for c in range(len(params)):
+        for other in range(c):
+            gap = 0.0
+            for a in range(d):
+                variance = params[c, 1 + d + a * step]
+                shift = params[c, 1 + a] - params[other, 1 + a]
+                stretch = params[other, 1 + d + a * step] / variance - 1
+                gap += shift * shift / variance + stretch * stretch
+                if gap > _TWINS:
+                    break
+            if 1e-16 < gap <= _TWINS:
+                return True
+    return False
+
+
+@helper
+def stop_on_change(control: Array, objective: float, tolerance: float) -> int:
+    """scikit-learn's rule: stop one step after the objective changes by less than `tolerance`."""
+    if control[IS_LAST_STEP]:
+        return CONVERGED
+    if control[STEPS] < control[MAX_STEPS] and abs(objective - control[OBJECTIVE]) < tolerance:
+        control[IS_LAST_STEP] = 1
+    return RUNNING
+
+
+@helper
+def stop_on_remaining_gain(
+    control: Array,
+    params: Array,
+    d: int,
+    objective: float,
+    step_gain: float,
+    mass: float,
+    tolerance: float,
+    min_relative_gain: float,
+) -> int:
+    """Stop when the gain that remains is below `tolerance`, or cannot reach the target, or comes too slowly.
+
+    Gains fall geometrically, so about `step_gain` / (1 − rate) remains (Böhning et al. 1994). `params` is packed.
+    """
+    steps, gain = control[STEPS], objective - control[OBJECTIVE]
+    if steps == 0:
+        control[BASELINE] = control[TARGET] if control[TARGET] > -math.inf else objective
+        return RUNNING
+    slowness = max(control[SLOWNESS], _LEAST_SLOWNESS) if steps >= 2 else _UNKNOWN_SLOWNESS
+    remaining = step_gain * slowness + _M_STEP_CYCLES * mass * control[M_STEP_GAIN]
+    is_stalled = gain <= 0 and not control[IS_EXTRAPOLATED]
+    if remaining < tolerance and (is_stalled or not _has_twins(params, d)):
+        return CONVERGED
+    if steps < 2:
+        return RUNNING
+    if objective + _OPTIMISM * (remaining + gain) < control[TARGET]:
+        return OUT_OF_REACH
+    if min_relative_gain > 0 and step_gain + gain < min_relative_gain * (objective - control[BASELINE]):
+        return SLOW
+    return RUNNING

@@ -1,1 +1,0 @@
-"""The mixture distribution, its covariance families and its file."""

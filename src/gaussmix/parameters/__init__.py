@@ -1,0 +1,1 @@
+"""How components are held in arrays, and the covariance families."""

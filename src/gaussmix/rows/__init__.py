@@ -1,1 +1,0 @@
-"""Sources of rows. Nothing here knows any statistics."""

@@ -1,0 +1,1 @@
+"""Finding the best optimum of a model, and the best model."""

@@ -1,0 +1,76 @@
+"""The models that were fitted, and the choice among them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gaussmix.em.mstep.choice import SINGULAR
+from gaussmix.em.records import Fit
+from gaussmix.parameters.criteria import criteria
+from gaussmix.parameters.families import Family
+
+Model = tuple[Family, int]
+
+
+class Selection:
+    """The best fit so far of each model, to rows of total weight `mass`."""
+
+    def __init__(self, criterion: str, mass: float, n_fixed: int = 0) -> None:
+        self.criterion, self.mass, self.n_fixed = criterion, mass, n_fixed
+        self.fits: dict[Model, Fit] = {}
+
+    def offer(self, fits: Iterable[Fit]) -> None:
+        for fit in fits:
+            if fit.failed:
+                continue
+            old = self.fits.setdefault((fit.family, fit.k), fit)
+            if fit.is_preferred_to(old):
+                self.fits[fit.family, fit.k] = fit
+
+    def with_fits(self, fits: Iterable[Fit]) -> "Selection":
+        """The same comparison, of other fits."""
+        selection = Selection(self.criterion, self.mass, self.n_fixed)
+        selection.offer(fits)
+        return selection
+
+    def n_parameters(self, fit: Fit) -> int:
+        return fit.family.n_parameters(fit.k) - self.n_fixed
+
+    def criteria(self, fit: Fit) -> dict[str, float]:
+        return criteria(fit.log_likelihood - fit.rounding_cost, fit.label_entropy, self.n_parameters(fit), self.mass)
+
+    def value(self, fit: Fit) -> float:
+        return self.criteria(fit)[self.criterion]
+
+    def ranked(self, finished: bool = True) -> list[Fit]:
+        """Sound fits first and, if the climbs are `finished`, converged ones. Ties go to the simpler family."""
+        if not self.fits:
+            raise ValueError(SINGULAR)
+        return sorted(
+            self.fits.values(),
+            key=lambda fit: (
+                bool(fit.degeneracies),
+                finished and not fit.converged,
+                round(self.value(fit), 6),
+                sum(fit.family.constraints),
+            ),
+        )
+
+    def columns(self, families: list[Family]) -> dict[str, Any]:
+        records = []
+        for family, k in sorted(self.fits, key=lambda model: (families.index(model[0]), model[1])):
+            fit = self.fits[family, k]
+            records.append(
+                {
+                    "covariance_type": family.name,
+                    "n_components": k,
+                    "log_likelihood": fit.log_likelihood,
+                    "n_parameters": self.n_parameters(fit),
+                    "prior_strength": fit.prior_strength,
+                    **self.criteria(fit),
+                    "converged": fit.converged,
+                    "degenerate": bool(fit.degeneracies),
+                }
+            )
+        return {name: np.array([record[name] for record in records]) for name in records[0]}

@@ -1,0 +1,1 @@
+"""A mixture in words and tables."""
