@@ -20,6 +20,13 @@ from gaussmix.moments.solve import Solver
 from gaussmix.notices import CoverageWarning, DegenerateFitWarning, NotConverged, range_edge_warnings
 
 _MOST_UNREMARKED_JUNK = 0.3
+# The options that only some settings read: the setting, and its values that do.
+_READ_ONLY_WITH = {
+    "tol": ("solver", ("alternating",)),
+    "n_test_functions": ("test_functions", ("auto", "multiscale")),
+    "bandwidth": ("test_functions", ("per_point", "multiscale")),
+    "jitter": ("test_functions", ("per_point", "multiscale")),
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,25 @@ class MomentOptions:
         check_amount("bandwidth", self.bandwidth, or_auto=True)
         check_amount("jitter", self.jitter)
         check_amount("tol", self.tol)
+        self._refuse_ignored()
+
+    def _refuse_ignored(self) -> None:
+        """Refuse a value, other than the default, that the solver or the test functions would never read."""
+        strategy = self.test_functions if isinstance(self.test_functions, str) else None
+        settings = {"solver": self.solver, "test_functions": strategy}
+        for name, (setting, readers) in _READ_ONLY_WITH.items():
+            value, default, chosen = getattr(self, name), getattr(MomentOptions, name), settings[setting]
+            if chosen not in readers and value != default:
+                cause = f"{setting}={chosen!r}" if chosen else "your own (centers, scales)"
+                raise ValueError(
+                    f"{name}={value!r} has no effect with {cause}. Leave it at {default!r}, or use "
+                    f"{setting}={' or '.join(map(repr, readers))}."
+                )
+        if self.covariance_type == "auto" and strategy != "auto":
+            raise ValueError(
+                "covariance_type='auto' chooses while the default test functions are designed, so it needs "
+                "test_functions='auto'. Use that, or name the covariance type."
+            )
 
 
 @dataclass(frozen=True)
@@ -85,7 +111,12 @@ def _solver_for(sketch: Sketch, options: MomentOptions, rng: np.random.Generator
         )
     kind = options.covariance_type
     if kind == "auto":
-        kind = sketch._guide.mixture._kind if sketch._guide else "spherical"
+        if sketch._guide is None:
+            raise ValueError(
+                "covariance_type='auto' takes the type that Sketch.design chose, but this sketch was made from given "
+                "centers and scales. Name the covariance type."
+            )
+        kind = sketch._guide.mixture._kind
     if options.solver == "alternating" and kind == "full":
         raise ValueError(
             "solver='alternating' has one σ for each component or column. Use solver='auto' for full covariances."
