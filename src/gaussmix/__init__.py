@@ -1,4 +1,11 @@
-"""Gaussian mixture models, by maximum likelihood and by the kernel method of moments."""
+"""Gaussian mixture models, by maximum likelihood and by the kernel method of moments.
+
+`GaussianMixture` fits by EM, and `MomentMixture` fits to a `Sketch` of the rows. Both give a `Mixture`, the
+distribution itself, and their `bootstrap` gives a `Bootstrap`. `metrics` compares mixtures, and `plot` draws them.
+
+The names in `__all__` are public; the modules behind them are not. In shapes, n counts rows, d columns, k components
+and J test functions.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,14 @@
-"""How close a fitted mixture is to the true one. Each function takes Mixtures or fitted estimators."""
+"""How close a fitted mixture is to the true one. Each function takes Mixtures or fitted estimators.
+
+Examples
+--------
+>>> from gaussmix import Mixture, metrics
+>>> true, fitted = Mixture([0.5, 0.5], [0, 6], [1, 1]), Mixture([0.5, 0.5], [7, 0], [1, 1])
+>>> metrics.parameter_distance(true, fitted), metrics.recovery_rate(true, fitted)
+(0.5, 0.5)
+>>> metrics.centroid_index(true, fitted)
+0
+"""
 
 from typing import Any
 
@@ -35,10 +45,22 @@ def _match(true: Mixture, fitted: Mixture) -> Matching:
 
 
 def parameter_distance(true: Any, fitted: Any) -> float:
-    """Σ w·(‖Δm‖² + d·Δσ² + Δw²) over the true components, matched by the Hungarian method.
+    """Σ w·(‖Δm‖² + ‖ΔΣ^½‖² + Δw²) over the true components, matched by the Hungarian method.
 
-    Beyond spheres, d·Δσ² is ‖Σ^½ − Σ′^½‖². A true component left unmatched is compared with the nearest fitted
-    one, as if that had no weight.
+    For spheres the middle term is d·Δσ². A true component left unmatched is compared with the nearest fitted one, as if
+    that had no weight.
+
+    Parameters
+    ----------
+    true : Mixture or fitted estimator
+        The reference.
+    fitted : Mixture or fitted estimator
+        The mixture to judge. It may have another number of components.
+
+    Returns
+    -------
+    float
+        The distance, which is 0 for equal mixtures. It depends on the columns' units.
     """
     true, fitted = _pair(true, fitted)
     matching = _match(true, fitted)
@@ -49,9 +71,22 @@ def parameter_distance(true: Any, fitted: Any) -> float:
 
 
 def recovery_rate(true: Any, fitted: Any) -> float:
-    """The share of true components whose match has its centre within 0.2σ√d, σ within 20% and weight within 0.1.
+    """The share of the true components that were found.
 
-    Beyond spheres, σ√d is the root of the covariance's trace, and Σ^½ must be within 20% in Frobenius norm.
+    One is found if its match has the centre within 0.2·√(trace Σ), Σ^½ within 20% in Frobenius norm, and the weight
+    within 0.1. For spheres that is the centre within 0.2σ√d, and σ within 20%.
+
+    Parameters
+    ----------
+    true : Mixture or fitted estimator
+        The reference.
+    fitted : Mixture or fitted estimator
+        The mixture to judge. It may have another number of components.
+
+    Returns
+    -------
+    float
+        From 0 to 1. Higher is better.
     """
     true, fitted = _pair(true, fitted)
     matching = _match(true, fitted)
@@ -64,7 +99,24 @@ def recovery_rate(true: Any, fitted: Any) -> float:
 
 
 def jensen_shannon(p: Any, q: Any, random_state: Any = None, n_samples: int = 50_000) -> float:
-    """The Jensen-Shannon divergence in nats, from 0 to ln 2, by Monte Carlo with `n_samples` from each."""
+    """The Jensen-Shannon divergence between two mixtures, by Monte Carlo.
+
+    Parameters
+    ----------
+    p : Mixture or fitted estimator
+        One mixture.
+    q : Mixture or fitted estimator
+        The other, with as many columns.
+    random_state : int or Generator or RandomState, default=None
+        The source of random numbers. None draws from NumPy's global state.
+    n_samples : int, default=50000
+        The number of rows to draw from each.
+
+    Returns
+    -------
+    float
+        In nats, from 0 to ln 2.
+    """
     (p, q), rng, total = _pair(p, q), make_rng(random_state), 0.0
     for own, other in (p, q), (q, p):
         X = own.sample(n_samples, rng)[0]
@@ -73,7 +125,22 @@ def jensen_shannon(p: Any, q: Any, random_state: Any = None, n_samples: int = 50
 
 
 def centroid_index(true_means: Any, fitted_means: Any) -> int:
-    """How many clusters are misplaced: map each centre to the other side's nearest, and count those never hit."""
+    """The number of misplaced clusters.
+
+    Each centre is mapped to the nearest on the other side, and those that are never hit are counted.
+
+    Parameters
+    ----------
+    true_means : array_like of shape (k, d), Mixture or fitted estimator
+        The reference centres.
+    fitted_means : array_like, Mixture or fitted estimator
+        The centres to judge. Their number may differ.
+
+    Returns
+    -------
+    int
+        The larger of the two directions' counts. 0 means that every cluster was found.
+    """
     a, b = (
         as_mixture(means).means
         if isinstance(means, Mixture) or hasattr(means, "means_")

@@ -28,14 +28,28 @@ _WEIGHT_SLACK = 0.0101  # Weights that were printed to two places, such as three
 
 
 class Mixture:
-    """A mixture of k Gaussians in d columns. It is immutable.
+    """A mixture of k Gaussians in d columns. It is immutable, and is what every fit returns as `mixture_`.
 
     Parameters
     ----------
-    weights : (k,), summing to 1. Rounded ones, within 0.01 of that, are rescaled.
-    means : (k, d), or (k,) for one column.
-    covariances : variances, not standard deviations: (k,) spherical, (k, d) diagonal, or (k, d, d).
-    feature_names : the columns' names, which tables are then checked against.
+    weights : array_like of shape (k,)
+        At least 0, and summing to 1. Rounded ones, whose sum is within 0.01 of that, are rescaled.
+    means : array_like of shape (k, d)
+        The components' means; (k,) for one column.
+    covariances : array_like
+        Variances, not standard deviations: (k,) for spheres, (k, d) for diagonals, or (k, d, d).
+    feature_names : sequence of str, default=None
+        The columns' names, which tables are then checked against.
+
+    Examples
+    --------
+    >>> from gaussmix import Mixture
+    >>> mixture = Mixture(weights=[0.7, 0.3], means=[0, 6], covariances=[1, 1])
+    >>> print(f"{mixture.cdf(1):.6f} {mixture.ppf(0.95):.6f}")
+    0.588941 6.967422
+    >>> pair = Mixture([0.5, 0.5], [[0, 0], [4, 8]], [1, 1], feature_names=["x", "y"])
+    >>> pair.conditional({"x": 2}).mean()
+    array([4.])
     """
 
     def __init__(
@@ -78,14 +92,17 @@ class Mixture:
 
     @property
     def weights(self) -> Array:
+        """The components' weights, as (k,)."""
         return self._weights
 
     @property
     def means(self) -> Array:
+        """The components' means, as (k, d) even for one column."""
         return self._means
 
     @property
     def covariances(self) -> Array:
+        """The covariances in the shape that they were given: (k,), (k, d) or (k, d, d)."""
         return self._covariances
 
     @property
@@ -97,14 +114,17 @@ class Mixture:
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
+        """The columns' names, or None."""
         return self._names
 
     @property
     def n_components(self) -> int:
+        """The number of components, k."""
         return self._means.shape[0]
 
     @property
     def n_features(self) -> int:
+        """The number of columns, d."""
         return self._means.shape[1]
 
     @property
@@ -134,20 +154,65 @@ class Mixture:
         return rows
 
     def logpdf(self, X: Any) -> Any:
-        """The log-density of each row, over the columns that it has. A scalar gives a scalar."""
+        """The log-density of each row, over its observed columns.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), or (n,) for one column. NaN is a missing value.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Natural logarithms. A scalar gives a scalar.
+        """
         result = self._density.logpdf(self._rows(X))
         return result[0] if isinstance(X, int | float | np.number) else result
 
     def pdf(self, X: Any) -> Any:
+        """The density of each row, over its observed columns.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), or (n,) for one column. NaN is a missing value.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The densities. A scalar gives a scalar.
+        """
         logs = self.logpdf(X)
         return logs.exp() if hasattr(logs, "exp") else np.exp(logs)  # NumPy cannot reach a tensor on a GPU.
 
     def responsibilities(self, X: Any) -> Any:
-        """The probability of each component given each row, as (n, k)."""
+        """The probability of each component given each row's observed columns.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), or (n,) for one column. NaN is a missing value.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            Probabilities that sum to 1 along each row.
+        """
         return self._density.responsibilities(self._rows(X))
 
     def impute(self, X: Any) -> Any:
-        """The rows as an (n, d) array, with each NaN at its mean given the rest of its row."""
+        """Fill each NaN with its mean given the rest of its row. With NaN for a response, this is mixture regression.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), or (n,) for one column. NaN is a missing value.
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+            The filled rows. X is left as it was.
+        """
         return self._density.impute(self._rows(X))
 
     @cached_property
@@ -155,7 +220,22 @@ class Mixture:
         return np.linalg.cholesky(self._covariances).mT if self._covariances.ndim == 3 else np.sqrt(self.variances)
 
     def sample(self, n: int, random_state: Any = None) -> tuple[Array, Array]:
-        """n independent rows, as (n, d), and the component that each came from."""
+        """Draw independent rows. They are not grouped by component.
+
+        Parameters
+        ----------
+        n : int
+            The number of rows.
+        random_state : int or Generator or RandomState, default=None
+            The source of random numbers. None draws from NumPy's global state.
+
+        Returns
+        -------
+        X : ndarray of shape (n, d)
+            The rows.
+        labels : ndarray of shape (n,)
+            The component that each came from.
+        """
         return self._sample(n, random_state, None)
 
     def _sample(self, n: int, random_state: Any, n_jobs: int | None) -> tuple[Array, Array]:
@@ -164,11 +244,23 @@ class Mixture:
         return draw_rows(self._weights, self._means, self._roots, int(n), make_rng(random_state), n_jobs)
 
     def mean(self) -> Any:
-        """The mean, as (d,)."""
+        """The mean of the whole mixture.
+
+        Returns
+        -------
+        ndarray of shape (d,)
+            The weighted average of the components' means.
+        """
         return self._weights @ self._means
 
     def cov(self) -> Array:
-        """The covariance, as (d, d)."""
+        """The covariance of the whole mixture.
+
+        Returns
+        -------
+        ndarray of shape (d, d)
+            The covariance within the components plus that between them.
+        """
         centred = self._means - self.mean()
         within = (
             np.tensordot(self._weights, self._covariances, 1)
@@ -185,20 +277,53 @@ class Mixture:
         return self._weights, self._means[:, 0], np.sqrt(self.variances[:, 0])
 
     def cdf(self, x: ArrayLike) -> Any:
-        """P(X ≤ x), for one column. The result has the shape of x."""
+        """P(X ≤ x), for a mixture of one column. It is accurate far into the lower tail.
+
+        Parameters
+        ----------
+        x : float or array_like
+            The points.
+
+        Returns
+        -------
+        float or ndarray
+            Probabilities, in the shape of x.
+        """
         from gaussmix.distribution.univariate import lower_tail
 
         return lower_tail(np.asarray(x, dtype=float), *self._univariate("cdf"))[()]
 
     def sf(self, x: ArrayLike) -> Any:
-        """P(X > x), for one column, accurate where 1 − cdf(x) is not."""
+        """P(X > x), for a mixture of one column. It is accurate far into the upper tail, where 1 − cdf(x) is not.
+
+        Parameters
+        ----------
+        x : float or array_like
+            The points.
+
+        Returns
+        -------
+        float or ndarray
+            Probabilities, in the shape of x.
+        """
         from gaussmix.distribution.univariate import lower_tail
 
         weights, means, deviations = self._univariate("sf")
         return lower_tail(-np.asarray(x, dtype=float), weights, -means, deviations)[()]
 
     def ppf(self, q: ArrayLike) -> Any:
-        """The inverse of `cdf`."""
+        """The inverse of `cdf`, for a mixture of one column. It is accurate far into both tails.
+
+        Parameters
+        ----------
+        q : float or array_like
+            Probabilities.
+
+        Returns
+        -------
+        float or ndarray
+            Quantiles, in the shape of q. They are infinite at 0 and 1, and NaN outside that range.
+        """
         from gaussmix.distribution.univariate import quantiles
 
         return quantiles(np.asarray(q, dtype=float), *self._univariate("ppf"))[()]
@@ -219,7 +344,18 @@ class Mixture:
         return positions
 
     def marginal(self, columns: Any) -> Mixture:
-        """The distribution of some columns, given by name or index, in the order given."""
+        """The distribution of some of the columns.
+
+        Parameters
+        ----------
+        columns : int, str or a sequence of them
+            The columns to keep, by index or name.
+
+        Returns
+        -------
+        Mixture
+            A mixture of those columns, in the order given.
+        """
         kept, spread = self._positions(columns), self._covariances
         if not kept:
             raise ValueError("A marginal needs at least one column.")
@@ -228,7 +364,18 @@ class Mixture:
         return Mixture(self._weights, self._means[:, kept], spread, self._names and [self._names[j] for j in kept])
 
     def conditional(self, given: Mapping[Any, float]) -> Mixture:
-        """The distribution of the other columns, given the values of these."""
+        """The distribution of the other columns, given the values of some.
+
+        Parameters
+        ----------
+        given : dict
+            `{column: value}`, with columns by index or name. At least one column must be left free.
+
+        Returns
+        -------
+        Mixture
+            A mixture of the free columns, in their own order.
+        """
         known = self._positions(list(dict(given)))
         values = frozen("given values", list(dict(given).values()))
         if not known:
@@ -246,7 +393,21 @@ class Mixture:
         return Mixture(weights, means, left @ left.mT, free.feature_names)
 
     def kernel_moments(self, centers: ArrayLike, scales: ArrayLike) -> Array:
-        """The expectation of each test function exp(−‖x − center‖² / 2·scale²)."""
+        """The expectation of each test function exp(−‖x − center‖² / (2·scale²)), in closed form.
+
+        Parameters
+        ----------
+        centers : array_like of shape (J, d)
+            The test functions' centres; (J,) for one column.
+        scales : float or array_like of shape (J,) or (J, d)
+            Their widths, all positive. (J, d) is for columns in different units, and must have the same proportions in
+            every row.
+
+        Returns
+        -------
+        ndarray of shape (J,)
+            What a `Sketch` of rows from this mixture has as its `moments`, on average.
+        """
         functions = SphericalTestFunctions.of(*checked_test_functions(centers, scales))
         if len(functions.units) != self.n_features:
             raise ValueError(f"The centers have {len(functions.units)} columns, but the mixture has {self.n_features}.")
@@ -256,7 +417,26 @@ class Mixture:
     def random(
         cls, k: int, d: int, separation: float = 3.5, random_state: Any = None, *, covariance_type: str = "spherical"
     ) -> Mixture:
-        """A mixture with uneven weights, σ from 0.6 to 1.2 along each axis, and means at least `separation` apart."""
+        """A random mixture with uneven weights, and σ from 0.6 to 1.2 along each axis.
+
+        Parameters
+        ----------
+        k : int
+            The number of components.
+        d : int
+            The number of columns.
+        separation : float, default=3.5
+            The least distance between two means.
+        random_state : int or Generator or RandomState, default=None
+            The source of random numbers. None draws from NumPy's global state.
+        covariance_type : str, default="spherical"
+            "spherical", "diag", "tied" or "full".
+
+        Returns
+        -------
+        Mixture
+            The mixture that was drawn.
+        """
         if not (isinstance(k, Integral) and isinstance(d, Integral) and k >= 1 and d >= 1 and 0 <= separation < np.inf):
             raise ValueError(
                 f"k and d must be integers of at least 1, and separation at least 0; got {k}, {d} and {separation}."
@@ -282,11 +462,29 @@ class Mixture:
         }
 
     def save(self, path: PathLike) -> None:
-        """Write JSON that reads back exactly. If the write fails, an earlier file is left whole."""
+        """Write a model file: JSON that reads back exactly.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write. If the write fails, an earlier file is left whole.
+        """
         write_document(path, self._document())
 
     @classmethod
     def load(cls, path: PathLike) -> Mixture:
+        """Read a model file. No code in it is run.
+
+        Parameters
+        ----------
+        path : str or path
+            A file from `save` or from the command line.
+
+        Returns
+        -------
+        Mixture
+            The saved mixture, with its `fit_info`.
+        """
         with reading_document(path, "mixture", FORMAT_VERSION) as document:
             mixture = cls(
                 document["weights"], document["means"], document["covariances"], document.get("feature_names")
@@ -296,10 +494,20 @@ class Mixture:
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Mixture:
-        """The distribution of a fitted scikit-learn GaussianMixture or BayesianGaussianMixture.
+        """The distribution of a fitted scikit-learn mixture.
 
-        The Bayesian one scores rows with weights other than its `weights_`, which sum to under 1. Those are taken and
+        A Bayesian one scores rows with weights other than its `weights_`, which sum to under 1. Those are taken and
         rescaled, so the responsibilities are its own, and the log-densities are its scores plus one constant.
+
+        Parameters
+        ----------
+        model : fitted estimator
+            A `GaussianMixture` or a `BayesianGaussianMixture`.
+
+        Returns
+        -------
+        Mixture
+            Its distribution, with any column names.
         """
         if not hasattr(model, "means_"):
             raise ValueError(f"This {type(model).__name__} is not a fitted Gaussian mixture. Fit it first.")
@@ -330,7 +538,13 @@ class Mixture:
         }
 
     def to_sklearn(self) -> Any:
-        """A fitted scikit-learn GaussianMixture with this distribution."""
+        """Convert to scikit-learn's own estimator.
+
+        Returns
+        -------
+        sklearn.mixture.GaussianMixture
+            An estimator with this distribution, ready to predict.
+        """
         from sklearn.mixture import GaussianMixture
 
         name = self._kind

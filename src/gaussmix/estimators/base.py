@@ -68,7 +68,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
 
     @property
     def mixture_(self) -> Mixture:
-        """The fitted distribution. It follows `weights_`, `means_` and `covariances_` if they are set by hand."""
+        """The fitted `Mixture`. Like predictions, it follows `weights_`, `means_` and `covariances_` set by hand."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         mixture, before = getattr(self, "_fitted", (None, [np.asarray(0).tobytes()] * 4))
@@ -95,28 +95,94 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return mixture, mixture._rows(X, sample_weight, self.n_jobs, self.device, type(self).__name__)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Fit, and return each row's likeliest component."""
+        """Fit, and return each row's likeliest component.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as for `fit`.
+        y : object, default=None
+            Not used. Pipelines pass it.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Component numbers, from 0.
+        """
         self.fit(X, y, sample_weight)
         has_weights = isinstance(sample_weight, str) and hasattr(X, "columns")
         return self.predict(X.drop(columns=sample_weight) if has_weights else X)
 
     def predict(self, X: Any) -> Any:
-        """Each row's likeliest component."""
+        """Each row's likeliest component.
+
+        Like the other predictions, it uses each row's observed columns. It is lazy for a Dask collection, and stays on
+        the GPU for a CUDA tensor.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Component numbers, from 0.
+        """
         mixture, rows = self._prepare(X)
         return mixture._density.labels(rows, in_own_type=True)
 
     def predict_proba(self, X: Any) -> Any:
-        """The probability of each component given each row, as (n, k)."""
+        """The probability of each component given each row.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            Probabilities that sum to 1 along each row.
+        """
         mixture, rows = self._prepare(X)
         return mixture._density.responsibilities(rows, in_own_type=True)
 
     def score_samples(self, X: Any) -> Any:
-        """Each row's log-density."""
+        """Each row's log-density, over its observed columns.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Natural logarithms.
+        """
         mixture, rows = self._prepare(X)
         return mixture._density.logpdf(rows, in_own_type=True)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-density of the rows."""
+        """The mean log-density of the rows, with no penalty.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), with the columns that were fitted.
+        y : object, default=None
+            Not used. Pipelines pass it.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+        Returns
+        -------
+        float
+            The weighted mean over the rows that have any value. Higher is better.
+        """
         mixture, rows = self._prepare(X, sample_weight)
         if rows.dtype is np.float32 and rows.in_memory and not rows.weighted and not rows.survey.n_blank:
             return float(self.score_samples(rows).mean())  # To the last digit, as in scikit-learn.
@@ -124,7 +190,22 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return likelihood.log_likelihood / likelihood.mass
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
-        """Independent rows and their components. `random_state` defaults to the estimator's."""
+        """Draw independent rows from the fitted mixture. They are not grouped by component.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows, at least 1.
+        random_state : int or Generator or RandomState, default=None
+            The source of random numbers. None uses the estimator's.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, d)
+            The rows.
+        labels : ndarray of shape (n_samples,)
+            The component that each came from.
+        """
         mixture = self.mixture_
         if not is_whole(n_samples) or n_samples < 1:
             raise ValueError(f"Invalid value for 'n_samples': {n_samples!r}. Ask for at least one row.")
@@ -135,7 +216,26 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     ) -> Bootstrap:
         """Standard errors and intervals for the parameters, from refits to reweighted rows.
 
-        X is the data that was fitted. The result is kept as `bootstrap_`, and `summary()` then shows it.
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows that were fitted.
+        n_replicates : int, default=999
+            The number of refits, at least 2.
+        sample_weight : array_like of shape (n,) or str, default=None
+            The weights that were given to `fit`.
+        random_state : int or Generator or RandomState, default=None
+            The source of random numbers. None uses the estimator's.
+
+        Returns
+        -------
+        Bootstrap
+            The refits. It is also kept as `bootstrap_`, and `summary()` then shows it.
+
+        Raises
+        ------
+        ValueError
+            If the rows are found to differ from those that were fitted.
         """
         rng = make_rng(self.random_state if random_state is None else random_state)
         mixture, rows = self._prepare(X, sample_weight)
@@ -153,5 +253,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return self.bootstrap_
 
     def summary(self) -> str:
-        """The model in plain words, its runners-up, and a table of its components."""
+        """The model in plain words, its runners-up, and a table of its components.
+
+        Returns
+        -------
+        str
+            Text to print. After `bootstrap` it includes the uncertainty.
+        """
         return as_text(self.mixture_, self.bootstrap_._uncertainty if hasattr(self, "bootstrap_") else None)

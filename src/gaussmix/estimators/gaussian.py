@@ -34,57 +34,116 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
 
     Parameters
     ----------
-    n_components : int, sequence of int, or "auto"
-        A sequence is chosen among by `criterion`. "auto" widens the range while the best is at its edge.
-    covariance_type : str, sequence of str, or "auto"
-        "full", "tied", "diag", "spherical", or one of mclust's codes such as "VEV" ("E" or "V" for one
-        column). "auto" chooses among all of mclust's.
-    criterion : "bic", "aic" or "icl"
-    init_params : "auto", "kmeans", "k-means++", "random" or "random_from_data"
-        "auto" searches for the best optimum. The others, or any `*_init`, give just that start.
-    solver : "auto" or "em"
-        "auto" is accelerated and still monotone. "em" takes textbook steps.
-    tol : "auto" or float
-        "auto" stops when the gain still to be had is negligible. A number bounds the change in the mean
-        log-likelihood, as in scikit-learn.
-    reg_covar : "auto" or float
-        "auto" keeps variances as coarse as the data's rounding, and leaves well-resolved fits exact. A number is
-        added to every variance instead.
-    prior : "auto" or None
-        "auto" steadies the covariances as far as the evidence asks, and not at all where rows are ample. None is
-        plain maximum likelihood, and so is any number for `reg_covar`.
-    prior_strength : "auto" or float
-        The prior's weight, in rows for each component. A number is used even where rows are ample.
-    max_iter : int
-    n_init : int
-        The number of starts; with `init_params="auto"`, a multiplier on the search's starts.
-    weights_init, means_init, precisions_init : array-like or None
-        Shaped like `weights_`, `means_` and `covariances_`.
-    fixed : dict or None
-        Starting values to hold still, whole or per component: `{"means": [0], "weights": True}`. The third
-        key is "covariances".
-    random_state : int, numpy Generator, RandomState or None
-    warm_start : bool
+    n_components : int, sequence of int or "auto", default=1
+        The number of components. `criterion` chooses within a sequence. "auto" starts with 1 to 9, and widens the range
+        while the best is near its top.
+    covariance_type : str or sequence of str, default="full"
+        The family: "full", "tied", "diag", "spherical", or one of mclust's 14 codes such as "VEV" ("E" or "V" for one
+        column). `criterion` chooses within a sequence, or with "auto" among all of mclust's.
+    criterion : str, default="bic"
+        What chooses among models: "bic", "aic" or "icl".
+    init_params : str, default="auto"
+        "auto" searches for the best optimum. "kmeans", "k-means++", "random" and "random_from_data" are scikit-learn's
+        starts. Any of those, or any `*_init`, replaces the search.
+    solver : str, default="auto"
+        "auto" is accelerated, and rejects a leap that would lower the objective. "em" takes textbook steps.
+    tol : float or "auto", default="auto"
+        "auto" stops when the gain still to be had is negligible. A number stops when a step changes the mean
+        log-likelihood by less, as in scikit-learn.
+    reg_covar : float or "auto", default="auto"
+        "auto" keeps variances as coarse as the data's rounding, and leaves well-resolved fits exact. A number is added
+        to every variance instead, and turns the prior off.
+    prior : "auto" or None, default="auto"
+        "auto" steadies the covariances as far as the evidence asks, and not at all where rows are ample. None is plain
+        maximum likelihood.
+    prior_strength : float or "auto", default="auto"
+        The prior's weight, in rows for each component. A number is used even where rows are ample; a positive one is
+        refused if the prior is off.
+    max_iter : int, default=10000
+        The most iterations in a run of EM.
+    n_init : int, default=1
+        With `init_params="auto"`, a larger number buys more search. With a named start, it is the number of starts.
+    weights_init : array_like of shape (k,), default=None
+        Starting weights. Any `*_init` needs a single `n_components` and `covariance_type`.
+    means_init : array_like of shape (k, d), default=None
+        Starting means.
+    precisions_init : array_like, default=None
+        Starting inverse covariances, shaped like `covariances_`.
+    fixed : dict, default=None
+        Starting values to hold still. The keys are "weights", "means" and "covariances", and a value is True or a list
+        of components: `{"means": [0], "weights": True}`.
+    random_state : int or Generator or RandomState, default=None
+        The source of random numbers. None draws from NumPy's global state.
+    warm_start : bool, default=False
         Whether `fit` goes on from the last fit. A model that was chosen among several is not chosen again.
-    verbose, verbose_interval : int
-    device : None, "cpu" or "cuda"
-        Where the passes over the rows run. None is where the data is.
-    n_jobs : int or None
-        Threads. None uses the cores that this process may use. Results do not depend on it.
+    verbose : int, default=0
+        1 prints progress, and 2 adds the mean log-likelihood.
+    verbose_interval : int, default=10
+        The number of iterations between lines of progress.
+    n_jobs : int, default=None
+        The number of threads; -1 is one for each core. None uses the cores that the process may use, within
+        `OMP_NUM_THREADS` and threadpoolctl's limits. Results do not depend on it.
+    device : str, default=None
+        Where the passes over the rows run: "cpu", "cuda", or such as "cuda:1". None is where the data is.
 
     Attributes
     ----------
-    mixture_ : Mixture
-    weights_ : (k,)
-    means_ : (k, d)
-    covariances_, precisions_, precisions_cholesky_
-        (k,) for spherical families, (k, d) for diagonal ones, (d, d) for "tied" and "EEE", else (k, d, d).
-    n_components_, covariance_type_ : the chosen model.
-    prior_strength_ : the strength that was used; 0 is maximum likelihood.
-    log_likelihood_ : the total, of the returned model, with no penalty.
-    lower_bounds_ : the mean log-likelihood, plus any penalty, before each iteration; `lower_bound_` is the last.
-    converged_, n_iter_, n_features_in_, feature_names_in_
-    selection_ : a dict of equal-length columns, with one entry for each model that was tried.
+    weights_ : ndarray of shape (k,)
+        Each component's share of the rows.
+    means_ : ndarray of shape (k, d)
+        The components' means.
+    covariances_ : ndarray
+        (k,) for spherical families, (k, d) for diagonal ones, (d, d) for "tied" and "EEE", and otherwise (k, d, d).
+    precisions_ : ndarray
+        The inverse covariances, shaped like `covariances_`.
+    precisions_cholesky_ : ndarray
+        Upper triangular U with `U @ U.T` the precision, or the precisions' square roots; shaped like `covariances_`.
+    log_likelihood_ : float
+        The total log-likelihood of the returned model, with no penalty.
+    lower_bounds_ : list of float
+        The mean log-likelihood, plus any penalty, before each iteration.
+    lower_bound_ : float
+        The last of `lower_bounds_`.
+    prior_strength_ : float
+        The strength that was used; 0 is no prior.
+    selection_ : dict of ndarray
+        A table with a row for each model that was tried. Its columns are "covariance_type", "n_components",
+        "log_likelihood", "n_parameters", "prior_strength", "bic", "aic", "icl", "converged" and "degenerate".
+    converged_ : bool
+        Whether EM met `tol`.
+    n_iter_ : int
+        The number of iterations in the returned model's last run.
+    n_components_ : int
+        The number of components, k, that was given or chosen.
+    covariance_type_ : str
+        The family that was given or chosen.
+    n_features_in_ : int
+        The number of columns, d.
+    feature_names_in_ : ndarray of shape (d,)
+        The columns' names. It is set only if the data had names.
+    bootstrap_ : Bootstrap
+        The result of `bootstrap`. It is set by that method, and removed by the next fit.
+
+    References
+    ----------
+    - Celeux and Govaert (1995), "Gaussian parsimonious clustering models": the families.
+    - Fraley and Raftery (2007), "Bayesian regularization for normal mixture estimation and model-based clustering": the
+      prior.
+    - Schwarz (1978), "Estimating the dimension of a model": BIC.
+    - Biernacki, Celeux and Govaert (2000), "Assessing a mixture model for clustering with the integrated completed
+      likelihood": ICL.
+
+    Examples
+    --------
+    >>> from gaussmix import GaussianMixture, Mixture
+    >>> X, _ = Mixture([0.7, 0.3], [[0, 0], [6, 3]], [1, 1]).sample(2000, random_state=0)
+    >>> model = GaussianMixture(range(1, 5), random_state=0).fit(X)
+    >>> model.n_components_
+    2
+    >>> model.weights_.round(1)
+    array([0.7, 0.3])
+    >>> model.predict([[0, 1], [5, 3]])
+    array([0, 1])
     """
 
     def __init__(
@@ -135,7 +194,23 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to the rows of X. `sample_weight` holds frequencies."""
+        """Fit to the rows of X, and choose among the models if several were asked for.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), or (n,) for one column: an array, a pandas, Polars or Arrow table, files, a Dask
+            collection or a CUDA tensor. NaN is a missing value.
+        y : object, default=None
+            Not used. Pipelines pass it.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
         result = fit_mixture(rows, *self._request(rows, self.warm_start and self.__sklearn_is_fitted__()))
         if self.verbose:
@@ -149,9 +224,23 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Update the fit with one more batch of rows, by stepwise EM.
 
-        A sample of up to 60,000 of the rows is kept, and is part of a pickle. The model is searched for again on
-        it when a batch is unlike the earlier ones, so sorted streams come out right; components may then be
-        renumbered. `log_likelihood_` becomes a running estimate.
+        A sample of up to 60,000 of the rows is kept, and is part of a pickle. The model is searched for again on it as
+        the stream grows, and when a batch is unlike the earlier ones, so sorted streams come out right; components may
+        then be renumbered. `log_likelihood_` becomes a running estimate.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The batch, as for `fit`. The first needs at least k rows.
+        y : object, default=None
+            Not used. Pipelines pass it.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         if not hasattr(self, "_result"):
             rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
@@ -245,15 +334,57 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         return criteria(log_likelihood, label_entropy, self._n_parameters(), mass)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """The Bayesian information criterion; lower is better."""
+        """The Bayesian information criterion: p·ln n − 2·log-likelihood, for p free parameters.
+
+        n is the rows' total weight. The criteria give no credit for a variance that is finer than the data's rounding,
+        so on rounded data they can exceed their formulas.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), with the columns that were fitted.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+        Returns
+        -------
+        float
+            The criterion. Lower is better.
+        """
         return self._criteria(X, sample_weight)["bic"]
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """Akaike's information criterion; lower is better."""
+        """Akaike's information criterion: 2p − 2·log-likelihood, for p free parameters.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), with the columns that were fitted.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+        Returns
+        -------
+        float
+            The criterion. Lower is better.
+        """
         return self._criteria(X, sample_weight)["aic"]
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
-        """BIC plus a penalty for rows whose component is in doubt; lower is better."""
+        """BIC plus a penalty for rows whose component is in doubt: −2·Σ ln of each row's largest responsibility.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), with the columns that were fitted.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+        Returns
+        -------
+        float
+            The criterion. Lower is better.
+        """
         return self._criteria(X, sample_weight)["icl"]
 
     def __sklearn_tags__(self) -> Any:

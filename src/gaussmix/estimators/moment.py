@@ -24,38 +24,92 @@ from gaussmix.parameters.families import Family
 class MomentMixture(MixtureEstimator):
     """A Gaussian mixture fitted by Spokoiny's kernel method of moments: one read of the data, unmoved by junk.
 
+    The rows are reduced to a `Sketch`, the means of Gaussian test functions, and the fit makes the mixture's
+    expectations match them. An option that the other settings would ignore must stay at its default, or fitting raises
+    a ValueError.
+
     Parameters
     ----------
-    n_components : int, sequence of int, or "auto"
-        Chosen from the sketch, unless it is one number.
-    covariance_type : "spherical", "diag", "full" or "auto"
-        "auto" chooses by BIC on the pilot sample of the default design.
-    test_functions : "auto", "per_point", "multiscale", or (centers, scales)
-        "per_point" and "multiscale" are the published strategies. "per_point" takes at most 50,000 rows.
-    n_test_functions : "auto" or int
-        For "auto" and "multiscale".
-    solver : "auto" or "alternating"
-        "auto" is weighted Gauss-Newton with a local search. "alternating" is the published procedure.
-    bandwidth : "auto" or float
-        For the published strategies: the scale s₀, in median nearest-neighbour distances.
-    jitter : float
-        For the published strategies: the standard deviation of a centre about its row, in units of s₀.
-    max_iter : int
-    tol : float
-        The relative fall in the loss at which "alternating" stops.
-    random_state : int, numpy Generator, RandomState or None
-    device : None, "cpu" or "cuda"
-        Where the passes over the rows run. None is where the data is.
-    n_jobs : int or None
-    verbose : int
+    n_components : int, sequence of int or "auto", default=1
+        The number of components. It is chosen from the sketch, unless it is one number.
+    covariance_type : str, default="spherical"
+        "spherical", "diag", "full" or "auto". "auto" chooses by BIC on a pilot sample, and needs
+        `test_functions="auto"`.
+    test_functions : str or tuple, default="auto"
+        "auto" places them around a rough fit to a pilot sample. "per_point" (one for each of at most 50,000 rows) and
+        "multiscale" (at sampled rows, with scales of 0.3, 1 and 3 times s₀) are the published strategies. A pair
+        `(centers, scales)` gives your own, as in `Sketch`.
+    n_test_functions : int or "auto", default="auto"
+        How many there are. Only for `test_functions="auto"` and "multiscale".
+    solver : str, default="auto"
+        "auto" is weighted Gauss-Newton with a search for the best optimum. "alternating" is the published procedure,
+        which has no full covariances and sets no outliers aside.
+    bandwidth : float or "auto", default="auto"
+        The scale s₀, in median nearest-neighbour distances. Only for the published strategies.
+    jitter : float, default=0.1
+        The standard deviation of a centre about its row, in units of s₀. Only for the published strategies.
+    max_iter : int, default=200
+        The most iterations in a run of the solver.
+    tol : float, default=1e-6
+        The relative fall in the loss at which to stop. Only for `solver="alternating"`.
+    random_state : int or Generator or RandomState, default=None
+        The source of random numbers. None draws from NumPy's global state.
+    n_jobs : int, default=None
+        The number of threads; -1 is one for each core. None uses the cores that the process may use, within
+        `OMP_NUM_THREADS` and threadpoolctl's limits. Results do not depend on it.
+    device : str, default=None
+        Where the passes over the rows run: "cpu", "cuda", or such as "cuda:1". None is where the data is.
+    verbose : int, default=0
+        1 prints the loss and the number of iterations after each fit.
 
     Attributes
     ----------
-    mixture_, weights_, means_, covariances_, n_components_
-        As in GaussianMixture. The weights sum to 1, over the rows that are not outliers.
-    outlier_fraction_ : the share of the rows that no component accounts for.
+    weights_ : ndarray of shape (k,)
+        Each component's share of the rows that are not outliers. They sum to 1.
+    means_ : ndarray of shape (k, d)
+        The components' means.
+    covariances_ : ndarray
+        (k,) for "spherical", (k, d) for "diag", and (k, d, d) for "full".
+    precisions_ : ndarray
+        The inverse covariances, shaped like `covariances_`.
+    precisions_cholesky_ : ndarray
+        Their factors, as in `GaussianMixture`.
+    outlier_fraction_ : float
+        The share of the rows that no component accounts for.
     sketch_ : Sketch
-    loss_history_, converged_, n_iter_
+        The sketch that was fitted.
+    loss_history_ : list of float
+        The loss at the start of the solver's last run, and after each iteration.
+    converged_ : bool
+        Whether the solver converged.
+    n_iter_ : int
+        The number of iterations in its last run.
+    n_components_ : int
+        The number of components, k, that was given or chosen.
+    covariance_type_ : str
+        The family that was given or chosen.
+    n_features_in_ : int
+        The number of columns, d.
+    feature_names_in_ : ndarray of shape (d,)
+        The columns' names. It is set only if the data had names.
+    bootstrap_ : Bootstrap
+        The result of `bootstrap`. It is set by that method, and removed by the next fit.
+
+    References
+    ----------
+    - V. Spokoiny's method of moments for Gaussian mixtures, as the `gmm-recovery` package describes it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gaussmix import Mixture, MomentMixture
+    >>> X, _ = Mixture([0.7, 0.3], [[0, 0], [6, 3]], [1, 1]).sample(2700, random_state=0)
+    >>> junk = np.random.default_rng(0).uniform(-30, 30, (300, 2))
+    >>> model = MomentMixture(2, random_state=0).fit(np.concatenate([X, junk]))
+    >>> model.weights_.round(1)
+    array([0.7, 0.3])
+    >>> round(model.outlier_fraction_, 1)
+    0.1
     """
 
     def __init__(
@@ -93,7 +147,24 @@ class MomentMixture(MixtureEstimator):
         return MomentOptions(**{name: getattr(self, name) for name in MomentOptions.__dataclass_fields__})
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Sketch the rows of X in one read, and fit to the sketch."""
+        """Sketch the rows of X, and fit to the sketch.
+
+        The sketch takes one read. Placing the test functions takes a sample first, unless you gave them.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, in any form that `GaussianMixture.fit` takes. Missing values are refused.
+        y : object, default=None
+            Not used. Pipelines pass it.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
         options = self._options()
         rng = make_rng(self.random_state)
@@ -101,7 +172,22 @@ class MomentMixture(MixtureEstimator):
         return self._finish(sketch, fit_sketch(sketch, options, rng), rows.dtype)
 
     def fit_sketch(self, sketch: Sketch) -> Self:
-        """Fit without the data."""
+        """Fit to a sketch, without the data.
+
+        The test functions are the sketch's, whatever `test_functions`, `n_test_functions`, `bandwidth` and `jitter`
+        say. `covariance_type="auto"` takes the type that the sketch was designed with, so it needs a sketch from the
+        default design.
+
+        Parameters
+        ----------
+        sketch : Sketch
+            A sketch that has seen some rows. A copy is kept as `sketch_`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._finish(
             copy.copy(sketch), fit_sketch(sketch, self._options(), make_rng(self.random_state)), np.float64
         )
@@ -109,8 +195,22 @@ class MomentMixture(MixtureEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the sketch, and refit.
 
-        The first 4,000 rows are kept until they are enough to design the sketch on. A group that first appears
-        after them is out of its reach, and a warning says so.
+        The first 4,000 rows are kept until they are enough to design the sketch on. A group that first appears after
+        them is out of its reach, and a `CoverageWarning` says so.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The batch, as for `fit`.
+        y : object, default=None
+            Not used. Pipelines pass it.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         started, options, rng = hasattr(self, "sketch_"), self._options(), make_rng(self.random_state)
         rows = (

@@ -61,15 +61,42 @@ def _in_order_of(fitted: Mixture, replicates: Sequence[Parameters]) -> Parameter
 
 
 class Bootstrap:
-    """Refits of a mixture to reweighted rows.
+    """Refits of a mixture to reweighted rows. Get one from an estimator's `bootstrap`; the constructor is not public.
+
+    This is the weighted likelihood bootstrap: each replicate gives every row a random exponential weight, and is
+    refitted from the model. Its components are then matched to the model's. The number of components, the family and
+    the prior's strength are taken as given.
 
     Attributes
     ----------
-    replicates : dict
+    replicates : dict of ndarray
         "weights", "means" and "covariances", each shaped like the estimator's attribute with one more axis in front.
-    standard_errors : dict
+    standard_errors : dict of ndarray
         The same keys, shaped like the attributes. A parameter that the rows say nothing about has NaN throughout.
     n_replicates : int
+        The number of refits. One that met a singular covariance is left out.
+
+    Other Parameters
+    ----------------
+    fitted : Mixture
+        The model, whose order the components are put in.
+    family : Family
+        Its covariance family.
+    replicates : sequence of Parameters
+        The refits.
+    undetermined : Undetermined, default=None
+        The parameters that the rows say nothing about.
+
+    Examples
+    --------
+    >>> from gaussmix import GaussianMixture, Mixture
+    >>> X, _ = Mixture([0.7, 0.3], [0, 6], [1, 1]).sample(500, random_state=0)
+    >>> result = GaussianMixture(2, random_state=0).fit(X).bootstrap(X, n_replicates=99)
+    >>> result.standard_errors["weights"].round(2)
+    array([0.02, 0.02])
+    >>> low, high = result.intervals(0.9)["means"]
+    >>> low.shape
+    (2, 1)
     """
 
     def __init__(
@@ -101,7 +128,19 @@ class Bootstrap:
         self.n_replicates = len(weights)
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Array, Array]]:
-        """Percentile intervals: (low, high) for each of "weights", "means" and "covariances"."""
+        """Percentile intervals for every parameter.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level, strictly between 0 and 1.
+
+        Returns
+        -------
+        dict
+            A pair `(low, high)` for each of "weights", "means" and "covariances", shaped like the estimator's
+            attribute.
+        """
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
         return {part: _percentiles(values, level) for part, values in self.replicates.items()}

@@ -32,12 +32,37 @@ def _block_sums(e_step: type[EStep], functions: Factors, block: Block) -> Summar
 
 
 class Sketch:
-    """The means of Gaussian test functions exp(−‖x − center‖² / 2·scale²) over all the rows that it has seen.
+    """The means of Gaussian test functions exp(−‖x − center‖² / (2·scale²)) over all the rows that it has seen.
+
+    It starts empty. `Sketch.design` chooses the test functions for you, and `MomentMixture.fit_sketch` fits to the
+    result. Sketches with the same test functions add: `a + b` and `sum(sketches)` are new sketches of all their rows.
 
     Parameters
     ----------
-    centers : (J, d), or (J,) for one column.
-    scales : one number or (J,). Where columns have different units, (J, d) with the same proportions in each row.
+    centers : array_like of shape (J, d)
+        The test functions' centres; (J,) for one column.
+    scales : float or array_like of shape (J,) or (J, d)
+        Their widths, all positive. (J, d) is for columns in different units, and must have the same proportions in
+        every row.
+
+    Attributes
+    ----------
+    feature_names : tuple of str or None
+        The columns' names, from the first rows that had any. Later tables are checked against them.
+
+    References
+    ----------
+    - V. Spokoiny's method of moments for Gaussian mixtures, as the `gmm-recovery` package describes it.
+
+    Examples
+    --------
+    >>> from gaussmix import Sketch
+    >>> a = Sketch(centers=[0, 1], scales=1).update([0, 0, 0])
+    >>> b = Sketch(centers=[0, 1], scales=1).update([1])
+    >>> a + b
+    <Sketch of 4 rows: 2 test functions in 1-D>
+    >>> (a + b).moments.round(3)
+    array([0.902, 0.705])
     """
 
     def __init__(self, centers: ArrayLike, scales: ArrayLike) -> None:
@@ -58,8 +83,23 @@ class Sketch:
     ) -> Sketch:
         """An empty sketch whose test functions suit data like `pilot_rows`.
 
-        The pilot should be a sample of all the data: a group that it lacks will count as outliers. With
-        `max_components=None` the pilot decides how many groups to cover.
+        Parameters
+        ----------
+        pilot_rows : array_like or table or path
+            A sample of all the data: a group that it lacks will count as outliers. It is not added to the sketch.
+        max_components : int or None
+            The most components that you will fit. With None, the pilot decides how many groups to cover.
+        random_state : int or Generator or RandomState, default=None
+            The source of random numbers. None draws from NumPy's global state.
+        covariance_type : str, default="spherical"
+            The family to design for: "spherical", "diag", "full", or "auto" to choose by BIC on the pilot.
+        n_test_functions : int, default=None
+            How many to place. None suits the number to the model, up to 4,000.
+
+        Returns
+        -------
+        Sketch
+            The empty sketch. Update a `copy.copy` of it on each shard, so that the results add.
         """
         return cls._designed(
             as_rows(pilot_rows), 1, max_components, covariance_type, n_test_functions, make_rng(random_state)
@@ -76,14 +116,17 @@ class Sketch:
 
     @property
     def centers(self) -> Array:
+        """The test functions' centres, as (J, d)."""
         return self._centers
 
     @property
     def scales(self) -> Array:
+        """The test functions' widths, as (J,), or (J, d) where the columns have units of their own."""
         return self._scales
 
     @property
     def moments(self) -> Array:
+        """Each test function's weighted mean over the rows seen, as (J,). They are 0 while the sketch is empty."""
         return self._sums / (self._mass or 1.0)
 
     @property
@@ -105,7 +148,20 @@ class Sketch:
         return functions
 
     def update(self, X: Any, sample_weight: Any = None) -> Self:
-        """Add rows, in one read. If any is refused, the sketch stays as it was."""
+        """Add rows, in one read. If any is refused, the sketch stays as it was.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), or (n,) for one column. Missing values are refused.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+        Returns
+        -------
+        self
+            This sketch, changed in place.
+        """
         n_functions, d = self._centers.shape
         if getattr(X, "shape", None) in ((0,), (0, d)):  # An empty shard.
             return self
@@ -139,10 +195,15 @@ class Sketch:
         return copy.copy(self) if isinstance(other, int) and other == 0 else NotImplemented
 
     def save(self, path: PathLike) -> None:
-        """Write JSON that reads back exactly.
+        """Write a sketch file: JSON that reads back exactly.
 
-        The centres are in the file. With the published strategies they are near-copies of rows, and with the
-        default design they can be where a group is tiny: guard the file as you would the data.
+        The centres are in the file. With the published strategies they are near-copies of rows, and with the default
+        design they can be where a group is tiny: guard the file as you would the data.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write. If the write fails, an earlier file is left whole.
         """
         document = {
             "format": "gaussmix.sketch",
@@ -164,6 +225,18 @@ class Sketch:
 
     @classmethod
     def load(cls, path: PathLike) -> Sketch:
+        """Read a sketch file. No code in it is run.
+
+        Parameters
+        ----------
+        path : str or path
+            A file from `save`.
+
+        Returns
+        -------
+        Sketch
+            The saved sketch, ready to update, add or fit.
+        """
         with reading_document(path, "sketch", FORMAT_VERSION) as document:
             sketch = cls(document["centers"], document["scales"])
             sketch._sums = frozen("sums", document["sums"])

@@ -52,7 +52,20 @@ def draw_selection(selection: dict[str, Any], criterion: str, winner: tuple[str,
 
 
 def selection(estimator: Any, ax: Axes | None = None) -> Axes:
-    """The criterion against the number of components, for each covariance family, with the winner ringed."""
+    """Draw the criterion against the number of components, for each covariance family, with the winner ringed.
+
+    Parameters
+    ----------
+    estimator : GaussianMixture
+        A fitted estimator. Its degenerate and unconverged models get hollow markers.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+    """
     tried = _fitted(estimator, "selection_")
     return draw_selection(tried, estimator.criterion, (estimator.covariance_type_, estimator.n_components_), ax)
 
@@ -73,6 +86,19 @@ def draw_trace(trace: Any, is_loss: bool, ax: Axes | None) -> Axes:
 
 
 def convergence(estimator: Any, ax: Axes | None = None) -> Axes:
-    """EM's objective at each iteration, or a MomentMixture's loss."""
+    """Draw EM's objective, or a moment fit's loss, at each iteration.
+
+    Parameters
+    ----------
+    estimator : GaussianMixture or MomentMixture
+        A fitted estimator, whose `lower_bounds_` or `loss_history_` is drawn.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+    """
     is_loss = hasattr(estimator, "loss_history_")
     return draw_trace(estimator.loss_history_ if is_loss else _fitted(estimator, "lower_bounds_"), is_loss, ax)

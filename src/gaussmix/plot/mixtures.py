@@ -28,9 +28,30 @@ def density(
     columns: Any = None,
     sample_weight: Any = None,
 ) -> Axes:
-    """One column: the mixture, its weighted components dotted, and the data. Two: the rows, and 2σ ellipses.
+    """Draw a mixture and its data in one or two columns.
 
-    `truth` is another mixture to compare with. Of more columns, `columns` picks one or two, by default the first two.
+    One column shows the mixture, its weighted components dotted, and a histogram (ticks, for few rows). Two show the
+    rows, and each component's 2σ ellipse.
+
+    Parameters
+    ----------
+    model : Mixture or fitted estimator
+        The mixture to draw.
+    X : array_like or table or path, default=None
+        Rows to draw with the model. Large data is sampled.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. None makes a new figure.
+    truth : Mixture or fitted estimator, default=None
+        Another mixture to compare with, drawn in grey.
+    columns : int, str or a sequence of them, default=None
+        One or two columns, by index or name. None takes the first two, or the only one.
+    sample_weight : array_like of shape (n,) or str, default=None
+        Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     mixture = as_mixture(model)
     chosen = mixture._positions(range(min(2, mixture.n_features)) if columns is None else columns)
@@ -77,9 +98,27 @@ def _most_telling(mixture: Mixture, count: int) -> list[int]:
 def pairs(
     model: Any, X: Any = None, *, columns: Any = None, sample_weight: Any = None, figure: Figure | None = None
 ) -> Figure:
-    """Every pair of columns, with each column's density on the diagonal. Uncertain rows are ringed.
+    """Draw every pair of columns, with each column's density on the diagonal.
 
-    Of more than 13 columns it draws the 8 that part the components best, unless `columns` says which.
+    A row is ringed as uncertain if its likeliest component has a probability under 0.8.
+
+    Parameters
+    ----------
+    model : Mixture or fitted estimator
+        The mixture to draw.
+    X : array_like or table or path, default=None
+        Rows to draw with the model. Large data is sampled.
+    columns : sequence of int or str, default=None
+        The columns, by index or name. None takes all of up to 13, or else the 8 that part the components best.
+    sample_weight : array_like of shape (n,) or str, default=None
+        Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+    figure : matplotlib.figure.Figure, default=None
+        An empty figure to draw on, which is resized. None makes a new one.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
     """
     mixture = as_mixture(model)
     d = mixture.n_features
