@@ -6,6 +6,26 @@ theme:
   name: readthedocs
   highlightjs: false
 extra_css: [site.css]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            # The source is read, not imported, and scikit-learn's is not, so only our own base class adds members.
+            inherited_members: true
+            filters: ["!^_"]
+            members_order: source
+            merge_init_into_class: true
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: true
+            separate_signature: true
+            show_bases: false
+            show_source: false
 validation:
   omitted_files: warn
   absolute_links: warn
