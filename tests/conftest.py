@@ -1,12 +1,10 @@
 import os
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import ROOT
 from hypothesis import HealthCheck, settings
-
-ROOT = Path(__file__).parent.parent
 
 os.environ["MPLBACKEND"] = "agg"
 

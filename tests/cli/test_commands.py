@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import WINE
 
 from gaussmix import GaussianMixture, Mixture
 
@@ -125,3 +126,11 @@ def test_fit_and_predict_agree_about_a_long_row_far_down(cli, surplus, accepted)
     for command in ("fit", "-k", 1), ("predict", "model.json"):
         status, output, notices = cli(*command, "long.csv")
         assert (status, output) == cli(*command, "clean.csv")[:2] if accepted else status and "line 2502" in notices
+
+
+def test_the_command_line_says_when_it_steadied(cli):
+    np.save("wine.npy", WINE)
+    command = "fit", "wine.npy", "-k", 3, "--covariance", "full"
+    assert "covariances were drawn toward their average" in cli(*command)[1]
+    assert json.loads(cli(*command, "--prior", "none", "--json")[1])["fit"]["prior_strength"] == 0
+    assert "--prior must be one of 'auto', 'none'" in cli(*command, "--prior", "off")[2]

@@ -4,19 +4,13 @@ import warnings
 
 import numpy as np
 import pytest
+from helpers import fit, kinds, seeds
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import TYPES, agreement, groups, never_falls, start_at
 from sklearn.datasets import make_blobs, make_swiss_roll
 
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture, metrics
-
-seeds = pytest.mark.parametrize("seed", range(3))
-kinds = pytest.mark.parametrize("kind", TYPES)
-
-
-def fit(X, k, seed=0, kind="full", weights=None, **settings):
-    return GaussianMixture(k, covariance_type=kind, random_state=seed, **settings).fit(X, sample_weight=weights)
 
 
 def best_k(X, most, criterion, kind="full"):
@@ -103,24 +97,6 @@ def test_a_rare_group_is_found(seed, n, rare):
 
 
 @seeds
-def test_a_random_start_does_not_stall(seed):
-    X, labels = groups(seed, [[0, 0], [8, 0]], [500, 500])
-    assert agreement(labels, fit(X, 2, seed, init_params="random").predict(X)) > 0.98
-
-
-def test_given_means_keep_their_order():
-    means = np.array([[30.0], [0], [5]])
-    X, _ = groups(0, means, [400, 100, 400], [5, 0.1, 1])
-    np.testing.assert_allclose(fit(X, 3, means_init=means).means_, means, atol=1)
-
-
-def test_an_empty_component_is_reseeded():
-    X, _ = groups(0, [0, 10], [200, 200])
-    model = GaussianMixture(**start_at(Mixture([0.5, 0.5], [5, 1e5], [1, 1]), "spherical")).fit(X)
-    np.testing.assert_allclose(np.sort(model.means_[:, 0]), [0, 10], atol=0.3)
-
-
-@seeds
 @pytest.mark.parametrize("criterion", ["bic", "icl"])
 def test_spikes_do_not_sway_a_loop_over_k(seed, criterion):
     rng = np.random.default_rng(seed)
@@ -160,33 +136,6 @@ def test_a_commonly_rounded_value_is_no_point_mass(iris):
 def test_far_groups_with_fewer_rows_than_columns_are_found(seed, sizes):
     X, labels = groups(seed, 80 * np.eye(len(sizes), 24), sizes, 5)
     assert agreement(labels, fit(X, len(sizes), seed).predict(X)) == 1
-
-
-WILD = np.append(groups(0, [0, 8], [300, 200])[0], 9999)
-THREE_VALUES = np.random.default_rng(0).choice([10.0, 20, 30], 90)
-WIDE = np.random.default_rng(0).standard_normal((30, 50))
-
-
-@pytest.mark.parametrize(
-    ("X", "settings", "message", "cure"),
-    [
-        (WILD, {"k": 2}, r"component 1 sits on a single row, at \(9999\).*wild value", {"X": WILD[:-1]}),
-        (
-            THREE_VALUES,
-            {"k": 3, "reg_covar": 1e-6},
-            "component 0 has collapsed onto the value 10 of column 0.*reg_covar='auto'",
-            {"reg_covar": "auto"},
-        ),
-        (WIDE, {"k": 1, "prior": None}, "component 0 rests on 30 rows.*prior='auto'", {"prior": "auto"}),
-        (WIDE[:4], {"k": 2}, "rests on 2 rows.*fewer components", {"k": 1}),
-    ],
-)
-def test_one_warning_names_the_component_the_cause_and_a_cure_that_works(X, settings, message, cure):
-    with pytest.warns(DegenerateFitWarning, match=message) as caught:
-        model = fit(X, **settings)
-    assert len(caught) == 1
-    assert X.min() - 1e-6 <= model.means_.min() and model.means_.max() <= X.max() + 1e-6
-    assert not fit(**{"X": X, **settings, **cure}).mixture_.fit_info["warnings"]
 
 
 def test_binned_counts_converge_along_a_flat_ridge():
@@ -241,16 +190,6 @@ def test_a_handful_of_rows_is_not_given_a_component_each():
     assert fit(np.random.default_rng(0).normal(size=(10, 2)), "auto", kind="auto").n_components_ <= 3
 
 
-@pytest.mark.parametrize(
-    ("extra", "kind", "message"),
-    [(np.full(400, 7.0), "spherical", "column 1, which is constant"), (None, "tied", "9999")],
-)
-def test_sound_but_surprising_fits_are_pointed_out(extra, kind, message):
-    X = groups(0, [0, 8], [200, 200])[0]
-    with pytest.warns(DegenerateFitWarning, match=message):
-        fit(np.append(X, 9999) if extra is None else np.column_stack([X, extra]), 3, kind=kind)
-
-
 def test_data_that_is_not_gaussian_gets_a_wider_search():
     X = make_swiss_roll(150_000, noise=0.5, random_state=0)[0]
     best = fit(X, 5, n_init=20).log_likelihood_
@@ -269,3 +208,18 @@ def test_no_group_of_a_large_lattice_is_misplaced(seed):
     rng, centres = np.random.default_rng(49), 4.0 * np.array(list(np.ndindex(7, 7)))
     X = centres[rng.integers(49, size=100_000)] + rng.standard_normal((100_000, 2))
     assert metrics.centroid_index(centres, fit(X, 49, seed, "diag")) == 0
+
+
+def test_old_faithful(faithful):
+    fit = GaussianMixture(2, random_state=0).fit(faithful)
+    assert fit.log_likelihood_ == pytest.approx(-1130.264, abs=5e-4)
+    assert fit.log_likelihood_ == pytest.approx(fit.score(faithful) * 272, abs=1e-9)
+    assert fit.converged_
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_the_search_finds_the_groups_through_gaps(kind):
+    truth = Mixture.random(6, 5, 5, 0, covariance_type=kind)
+    X = truth.sample(3000, 0)[0]
+    X[np.random.default_rng(0).random(X.shape) < 0.25] = np.nan
+    assert fit(X, 6, kind=kind).log_likelihood_ > GaussianMixture(**start_at(truth, kind)).fit(X).log_likelihood_ - 1

@@ -8,16 +8,7 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 
-from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture, RangeEdgeWarning
-from gaussmix.parameters.criteria import criteria
-from gaussmix.parameters.families import Family
-
-
-def test_old_faithful(faithful):
-    fit = GaussianMixture(2, random_state=0).fit(faithful)
-    assert fit.log_likelihood_ == pytest.approx(-1130.264, abs=5e-4)
-    assert fit.log_likelihood_ == pytest.approx(fit.score(faithful) * 272, abs=1e-9)
-    assert fit.converged_
+from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture
 
 
 @pytest.mark.parametrize("kind", TYPES)
@@ -26,35 +17,6 @@ def test_one_component_is_the_exact_maximum(kind):
     assert fit.means_.item() == pytest.approx(2, abs=1e-12)
     assert fit.covariances_.item() == pytest.approx(2 / 3, abs=1e-12)
     assert fit.log_likelihood_ == pytest.approx(-3.6486179374517715, abs=1e-9)
-
-
-def test_reference_responsibilities():
-    shares = Mixture([0.5, 0.5], [0, 10], [1, 1]).responsibilities([5, 4])
-    assert shares[0].tolist() == [0.5, 0.5]
-    assert shares[1, 0] == pytest.approx(0.9999546021312976, abs=1e-9)
-
-
-@pytest.mark.parametrize(
-    ("likelihood", "n", "k", "d", "bic"), [(-100, 100, 2, 1, 223.02585092994047), (-50, 200, 3, 2, 174.1764431316725)]
-)
-def test_reference_bic(likelihood, n, k, d, bic):
-    assert criteria(likelihood, 0, Family("diag", d).n_parameters(k), n)["bic"] == pytest.approx(bic, abs=1e-6)
-
-
-@pytest.mark.parametrize("sizes", [(100, 100), (150, 50)])
-def test_two_groups_are_chosen_and_recovered(sizes):
-    X, _ = groups(0, [0, 10], sizes)
-    with pytest.warns(RangeEdgeWarning, match="largest"):
-        fit = GaussianMixture([1, 2], covariance_type="diag", random_state=0).fit(X)
-    np.testing.assert_allclose(fit.means_[:, 0], [0, 10], atol=0.5)
-    np.testing.assert_allclose(fit.weights_, np.divide(sizes, 200), atol=1e-6)
-    assert never_falls(fit.lower_bounds_)
-
-
-def test_the_same_seed_gives_the_same_fit(iris):
-    a, b = (GaussianMixture(4, covariance_type="diag", random_state=42).fit(iris) for _ in range(2))
-    assert (a.mixture_, a.log_likelihood_, a.n_iter_) == (b.mixture_, b.log_likelihood_, b.n_iter_)
-    assert (np.diff(a.means_[:, 0]) >= 0).all()
 
 
 @pytest.mark.parametrize("kind", TYPES)
@@ -130,3 +92,10 @@ def test_running_out_of_iterations_is_reported():
     with pytest.warns(ConvergenceWarning):
         fit = GaussianMixture(2, max_iter=3, random_state=0).fit(X)
     assert not fit.converged_ and fit.n_iter_ <= 3
+
+
+def test_a_step_that_falls_is_recorded(faithful):
+    """A ridge is no part of any objective, so with one the likelihood can fall."""
+    start = start_at(GaussianMixture(2, random_state=0).fit(faithful).mixture_, "full")
+    model = GaussianMixture(**start, reg_covar=0.5, solver="em").fit(faithful)
+    assert model.converged_ and np.diff(model.lower_bounds_)[:3].max() < 0

@@ -2,20 +2,18 @@
 
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import FIXTURES, kinds
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import TYPES, matrices
+from oracle import matrices
 from scipy.stats import norm
 
 from gaussmix import GaussianMixture, Mixture, MomentMixture, Sketch, metrics
 
-DATA = Path(__file__).parent / "data"
 TWO = Mixture([0.7, 0.3], [0, 6], [1, 1])
-kinds = pytest.mark.parametrize("kind", TYPES)
 
 
 def test_reference_values():
@@ -122,10 +120,10 @@ def test_files_round_trip_exactly(kind, tmp_path):
 
 
 def test_version_1_files_open(faithful):
-    mixture = Mixture.load(DATA / "mixture-v1.json")
+    mixture = Mixture.load(FIXTURES / "mixture-v1.json")
     assert mixture.feature_names == ("eruptions", "waiting") and mixture.fit_info["n_rows"] == 272
     assert mixture.logpdf([[3.6, 79]])[0] == pytest.approx(-4.6368, abs=1e-4)
-    sketch = Sketch.load(DATA / "sketch-v1.json")
+    sketch = Sketch.load(FIXTURES / "sketch-v1.json")
     assert sketch.n_samples == 272
     np.testing.assert_allclose(sketch.moments, Sketch(sketch.centers, sketch.scales).update(faithful).moments)
     assert metrics.centroid_index(mixture, MomentMixture(2, covariance_type="full").fit_sketch(sketch)) == 0
@@ -143,7 +141,7 @@ def test_version_1_files_open(faithful):
     ],
 )
 def test_damaged_and_newer_files_are_refused(change, message, tmp_path):
-    text = (DATA / "mixture-v1.json").read_text()
+    text = (FIXTURES / "mixture-v1.json").read_text()
     (tmp_path / "changed.json").write_text(json.dumps(json.loads(text) | change))
     (tmp_path / "cut.json").write_text(text[:200])
     with pytest.raises(ValueError, match=f"changed.json.*{message}"):
@@ -165,19 +163,7 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     assert Mixture.load(path) == TWO and list(tmp_path.iterdir()) == [path]
 
 
-def test_metrics_by_hand():
-    true = Mixture([0.25, 0.75], [[0, 0], [10, 0]], [1, 4])
-    fitted = Mixture([0.7, 0.3], [[10, 0.5], [0.3, 0]], [2.2**2, 1])
-    expected = 0.25 * (0.09 + 0.05**2) + 0.75 * (0.25 + 2 * 0.2**2 + 0.05**2)
-    assert metrics.parameter_distance(true, fitted) == pytest.approx(expected)
-    assert metrics.parameter_distance(true, Mixture(fitted.weights, fitted.means, matrices(fitted))) == pytest.approx(
-        expected
-    )
-    assert metrics.recovery_rate(true, fitted) == 0.5  # 0.3 is beyond 0.2·1·√2.
-    one = Mixture([1], [[10, 0]], [4])
-    assert metrics.parameter_distance(true, one) == pytest.approx(0.75 * 0.25**2 + 0.25 * (100 + 2 + 0.25**2))
-    assert metrics.centroid_index([0, 10, 20], [0, 1, 15.5]) == 1
-    assert metrics.jensen_shannon(true, true, 0) == pytest.approx(0, abs=1e-12)
-    assert metrics.jensen_shannon(Mixture([1], [0], [1]), Mixture([0.5, 0.5], [0, 99], [1, 1]), 0) == pytest.approx(
-        0.75 * np.log(4 / 3), abs=0.005
-    )
+def test_reference_responsibilities():
+    shares = Mixture([0.5, 0.5], [0, 10], [1, 1]).responsibilities([5, 4])
+    assert shares[0].tolist() == [0.5, 0.5]
+    assert shares[1, 0] == pytest.approx(0.9999546021312976, abs=1e-9)

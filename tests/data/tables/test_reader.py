@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import ROOT
 
 from gaussmix import FileNotice, GaussianMixture, Mixture
 from gaussmix.data.tables import reader
 from gaussmix.data.tables.layout import TextOptions
 from gaussmix.data.tables.reader import Files
 
-CLEAN = (Path(__file__).parent.parent / "examples/faithful.csv").read_text()
+CLEAN = (ROOT / "examples/faithful.csv").read_text()
 HEADER, *BODY = CLEAN.splitlines()
 
 

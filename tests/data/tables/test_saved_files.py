@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,7 +16,7 @@ from gaussmix import FileNotice, GaussianMixture, Mixture
 from gaussmix.data.tables.layout import TextOptions
 from gaussmix.data.tables.reader import Files
 
-FRAME = pd.read_csv(Path(__file__).parent.parent / "examples/faithful.csv")
+FRAME = pd.read_csv(ROOT / "examples/faithful.csv")
 NOTES = ["x", "", "a, b", "a; b", 'say "hi"', '12" pipe', '"', "two\nlines", "café €", "tab\there", " padded "]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
-from conftest import ROOT
+from helpers import ROOT
 
 EXPECTED = {
     "anomalies": r"\[2.0, 54\]: \d\d.\d% [^:]*\n\[2.0, 85\]: 0.0% .*an anomaly",

@@ -1,0 +1,40 @@
+"""MomentMixture's streams and errors."""
+
+import numpy as np
+import pytest
+from oracle import groups
+
+from gaussmix import CoverageWarning, Mixture, MomentMixture, Sketch, metrics
+
+
+def test_partial_fit_sketches_every_row():
+    truth = Mixture.random(3, 2, 4, 0)
+    X, fit = truth.sample(20_000, 0)[0], MomentMixture(3, random_state=0)
+    for batch in np.split(X, [300, 1000, 9000, 9001]):
+        fit.partial_fit(batch)
+    np.testing.assert_allclose(fit.sketch_.moments, Sketch(fit.sketch_.centers, fit.sketch_.scales).update(X).moments)
+    assert metrics.parameter_distance(truth, fit) < 0.003
+
+
+def test_a_stream_that_moves_out_of_cover_is_reported():
+    fit = MomentMixture(2, random_state=0).partial_fit(groups(0, [[0, 0], [6, 0]], [2500, 2500])[0])
+    with pytest.warns(CoverageWarning, match="may not cover"):
+        fit.partial_fit(groups(0, [[0, 60]], [1000])[0])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Sketch([0, 1], 1) + Sketch([0, 2], 1), "different test functions"),
+        (lambda: Sketch([0, 1], [1, -1]), "positive"),
+        (lambda: MomentMixture().fit_sketch(Sketch([0, 1], 1)), "empty"),
+        (lambda: MomentMixture(2, test_functions=([0, 1], 1)).fit(np.arange(9)), "too few"),
+        (lambda: MomentMixture(test_functions=([1e6] * 5, 1)).fit(np.arange(9)), "No test function is near"),
+        (lambda: MomentMixture(test_functions="per_point").fit(np.arange(50_001)), "limited to 50,000 rows"),
+        (lambda: MomentMixture(20, covariance_type="full").fit(np.zeros((99, 40))), "limited to"),
+        (lambda: MomentMixture(solver="newton").fit(np.arange(9)), "solver must be"),
+    ],
+)
+def test_mistakes_are_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
