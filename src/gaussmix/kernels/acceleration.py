@@ -30,7 +30,10 @@ _BACKTRACKS, _SHORTENING = 5, 0.3  # for an extrapolation that leaves less
 
 @helper
 def set_metric(statistics: Array, params: Array, metric: Array, d: int) -> None:
-    """Scales that make a step's squared length about twice the likelihood it moves per row."""
+    """Scales that make a step's squared length about twice the likelihood it moves per row. All arrays are packed.
+
+    From the Fisher information: 1 / √w for a weight, √w / σ for a mean, and √(w / 2) / σσ′ for a covariance.
+    """
     step = diagonal_step(statistics.shape[1], d)
     for c in range(len(statistics)):
         root = math.sqrt(statistics[c, 0])
@@ -46,7 +49,10 @@ def set_metric(statistics: Array, params: Array, metric: Array, d: int) -> None:
 
 @helper
 def _is_feasible(point: Array, plain: Array, slack: Array, scratch: Array) -> bool:
-    """Whether an extrapolated point is a mixture, with no weight or variance much below the plain step's."""
+    """Whether an extrapolated point is a mixture, with no weight or variance much below the plain step's.
+
+    `point` and `plain` are packed, `slack` is (d,) and `scratch` is (2, width).
+    """
     d = len(slack)
     step = diagonal_step(point.shape[1], d)
     spread, lower, no_floor = scratch[0, 1 + d :], scratch[1, 1 + d :], scratch[1, :d]
@@ -143,7 +149,9 @@ def set_next_point(
     copy(point, plain)
     control[IS_EXTRAPOLATED] = 0
     length = control[STEP_LENGTH]
-    for _ in range(_BACKTRACKS if depth > 0 else 0):
+    if depth == 0:
+        return
+    for _ in range(_BACKTRACKS):
         add_scaled(point, length, jump, high - low)
         if _is_feasible(state[POINT, start:stop], state[IMAGE, start:stop], slack, scratch):
             control[IS_EXTRAPOLATED] = 1

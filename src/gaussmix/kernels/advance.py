@@ -56,7 +56,9 @@ def advance(
     objectives: (models,), the log-likelihoods plus the penalties
     params: packed, what the pass was made with
     controls: (models, N_CONTROLS); see `controls`
-    state, planes, slack, scratch: see `acceleration`
+    state, planes: (planes, k, width), and the same memory as (planes, k × width); see `acceleration`
+    slack: (d,), what the M-step will add to each variance
+    scratch: (2, width)
     error: how far rounding may have moved an objective. An extrapolation is kept unless it loses more.
     The rest are the fields of `Settings`.
     """

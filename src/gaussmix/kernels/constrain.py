@@ -15,8 +15,12 @@ def constrain(
 ) -> None:
     """The M-step of spherical, diagonal, tied and full models. For other families it prepares `decompose`.
 
-    `own_floors` (k, d) bounds each component's variances before they are constrained, and `floor` bounds them after.
-    It has a bound for each column and, last, one for spheres. Full matrices get theirs when factorised.
+    statistics: packed
+    constraints: (models, 3), each one's volume, shape and orientation
+    own_floors: (k, d), bounds on each component's variances before they are constrained
+    floor: (d + 1,), bounds after: for each column and, last, for a sphere. Full matrices get theirs when factorised.
+    ridge: added to every variance
+    params: packed; the result
     """
     d = len(floor) - 1
     step = diagonal_step(params.shape[1], d)

@@ -3,6 +3,9 @@
 A component is a row of `factors`: its log-peak, its mean, the rest of the mean that the first part could not
 hold, and its inverse factor (d values, or d × d). Log-densities go through a buffer of bounded size, with one
 line for each component.
+
+Every kernel's `X` is (n, d), and its `factors` is (k, width), with width = 1 + 3d or 1 + 2d + d². A program takes ROWS
+rows at a time, and GROUP components or COLUMNS columns. PRECISION is the `input_precision` of `tl.dot`.
 """
 
 import triton
@@ -61,6 +64,12 @@ def log_densities(
     X: tl.tensor, factors: tl.tensor, out: tl.tensor, n: int, d: int, k: int, width: int,
     FULL: tl.constexpr, ROWS: tl.constexpr, GROUP: tl.constexpr,
 ) -> None:  # fmt: skip
+    """Each row's weighted log-density under each component.
+
+    X, factors: (n, d) and (k, width), which has matrices if FULL
+    out: (k, n); the result
+    The grid is (n / ROWS, k / GROUP).
+    """
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     components = tl.program_id(1) * GROUP + tl.arange(0, GROUP)
     distances = _distances(X, factors, rows, n, components, k, d, width, FULL)
@@ -74,7 +83,12 @@ def log_densities_by_dot(
     X: tl.tensor, factors: tl.tensor, out: tl.tensor, n: int, d: int, k: int, width: int,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, PRECISION: tl.constexpr,
 ) -> None:  # fmt: skip
-    """For wide full covariances, on the tensor cores. Patches above the factor's diagonal are skipped."""
+    """As `log_densities`, for wide full covariances, on the tensor cores. Patches above the diagonal are skipped.
+
+    X, factors: (n, d) and (k, 1 + 2d + d²)
+    out: (k, n); the result
+    The grid is (n / ROWS × k,).
+    """
     c, rows = tl.program_id(0) % k, tl.program_id(0) // k * ROWS + tl.arange(0, ROWS)
     component, lanes = factors + c * width, tl.arange(0, COLUMNS)
     distances = tl.zeros((ROWS,), X.dtype.element_ty)
@@ -92,7 +106,12 @@ def log_densities_by_dot(
 
 @triton.jit
 def normalise(logs: tl.tensor, found: tl.tensor, n: int, k: int, ROWS: tl.constexpr, GROUP: tl.constexpr) -> None:
-    """Three lines of `found`: each row's largest log-density, the log of the sum relative to it, and its component."""
+    """Each row's log-sum-exp over the components, in two parts.
+
+    logs: (k, n), the log-densities
+    found: (3, n), which gets each row's largest log-density, the log of the sum relative to it, and its component
+    The grid is (n / ROWS,).
+    """
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     peak = tl.full((ROWS,), -3e38, logs.dtype.element_ty)
     mass, label = tl.zeros_like(peak), tl.zeros((ROWS,), tl.int32)
@@ -116,7 +135,13 @@ def sums(
     n: int, d: int, k: int, width: int, out_width: int, share: int,
     FULL: tl.constexpr, WEIGHTED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, PRECISION: tl.constexpr,
 ) -> None:  # fmt: skip
-    """One component's packed sums over `share` rows, for one patch of columns."""
+    """One component's packed sums over `share` rows, for one patch of columns.
+
+    X, weights, factors: (n, d), (n,) if WEIGHTED, and (k, width)
+    logs, found: (k, n) and (3, n); see `normalise`
+    out: (n / share, k, out_width), which gets each part's packed sums. Nothing is written above a diagonal.
+    The grid is (n / share × k, d / COLUMNS, d / COLUMNS if FULL else 1).
+    """
     # Components vary fastest, so that they find the rows in the cache.
     c, part, lanes = tl.program_id(0) % k, tl.program_id(0) // k, tl.arange(0, COLUMNS)
     a = tl.program_id(1) * COLUMNS
@@ -170,7 +195,13 @@ def kernel_sums(
     n: int, d: int, k: int, width: int, share: int,
     WEIGHTED: tl.constexpr, ROWS: tl.constexpr, GROUP: tl.constexpr,
 ) -> None:  # fmt: skip
-    """The sums of a group of test functions over `share` rows."""
+    """The sums of a group of test functions over `share` rows.
+
+    X, weights: (n, d), and (n,) if WEIGHTED
+    factors: (k, 1 + 3d), the test functions; the log peaks are not read
+    out: (n / share, k) in float64, which gets each part's sums
+    The grid is (n / share, k / GROUP).
+    """
     part, functions = tl.program_id(0), tl.program_id(1) * GROUP + tl.arange(0, GROUP)
     total = tl.zeros((GROUP, ROWS), X.dtype.element_ty)
     for start in range(part * share, tl.minimum((part + 1) * share, n), ROWS):

@@ -15,6 +15,7 @@ from gaussmix.kernels.linalg import add_scaled, cholesky, copy, dot, fill
 
 @helper
 def _log_volume(variances: Array, d: int) -> float:
+    """The mean log of the first d `variances`, which is log |Σ| / d."""
     result = 0.0
     for j in range(d):
         result += math.log(variances[j])
@@ -23,6 +24,10 @@ def _log_volume(variances: Array, d: int) -> float:
 
 @helper
 def _equal_shapes(model: Array, observed: Array, fitted: Array, free_volumes: bool, common: Array) -> None:
+    """Fit variances λ_c A, by turns A = Σ_c w_c observed_c / λ_c and λ_c = mean(observed_c / A), or with λ_c = 1.
+
+    The arrays are those of `_constrain_variances`.
+    """
     d = len(common)
     for _ in range(500):
         fill(common, 0.0)
@@ -45,7 +50,11 @@ def _equal_shapes(model: Array, observed: Array, fitted: Array, free_volumes: bo
 
 @helper
 def _constrain_variances(volume: int, shape: int, model: Array, observed: Array, fitted: Array, common: Array) -> float:
-    """Constrain the variances. Returns the log-likelihood per row, up to a constant."""
+    """Constrain the variances. Returns the log-likelihood per row, up to a constant.
+
+    `model` is packed, for its weights. `observed` is (k, d), the first d columns of `fitted` get the result, and
+    `common` is (d,) of scratch.
+    """
     k, d = len(model), len(common)
     if shape == EQUAL:
         _equal_shapes(model, observed, fitted, volume == VARIABLE, common)
@@ -56,9 +65,10 @@ def _constrain_variances(volume: int, shape: int, model: Array, observed: Array,
             pooled += model[c, 0] * size
             for j in range(d):
                 fitted[c, j] = observed[c, j] / size
-        for c in range(k if volume == EQUAL else 0):
-            for j in range(d):
-                fitted[c, j] *= pooled
+        if volume == EQUAL:
+            for c in range(k):
+                for j in range(d):
+                    fitted[c, j] *= pooled
     likelihood = 0.0
     for c in range(k):
         likelihood -= 0.5 * d * model[c, 0] * _log_volume(fitted[c], d)
@@ -67,6 +77,7 @@ def _constrain_variances(volume: int, shape: int, model: Array, observed: Array,
 
 @tight_loop
 def _rotate_rows(matrix: Array, d: int, p: int, q: int, cos: float, sin: float) -> None:
+    """A Givens rotation of rows p and q of a flat matrix."""
     upper, lower = matrix[p * d :], matrix[q * d :]
     for j in range(d):
         upper[j], lower[j] = cos * upper[j] + sin * lower[j], cos * lower[j] - sin * upper[j]
@@ -76,7 +87,8 @@ def _rotate_rows(matrix: Array, d: int, p: int, q: int, cos: float, sin: float) 
 def _sweep(model: Array, frames: Array, rotated: Array, d: int, descending: bool) -> float:
     """Turn each pair of the axes that these components share to its best angle. Returns the largest sine.
 
-    For one component with `descending`, this is Jacobi's eigenvalue method.
+    `rotated` has each one's flat covariance along the axes, which are those of the first of the `frames`. For one
+    component with `descending`, this is Jacobi's eigenvalue method.
     """
     largest = 0.0
     for p in range(d):
@@ -112,6 +124,7 @@ def _sweep(model: Array, frames: Array, rotated: Array, d: int, descending: bool
 
 @helper
 def _to_axes(covariance: Array, axes: Array, rotated: Array, product: Array) -> None:
+    """rotated = axes · covariance · axesᵀ, all flat. `product` is (d,) of scratch."""
     d = len(product)
     for a in range(d):
         fill(product, 0.0)
@@ -123,6 +136,7 @@ def _to_axes(covariance: Array, axes: Array, rotated: Array, product: Array) -> 
 
 @helper
 def _floor_along(axes: Array, floor: Array, least: Array) -> None:
+    """least = diag(axes · diag(floor) · axesᵀ), with `axes` flat and the others (d,)."""
     d = len(floor)
     for a in range(d):
         bound = 0.0
@@ -133,6 +147,7 @@ def _floor_along(axes: Array, floor: Array, least: Array) -> None:
 
 @helper
 def _from_axes(variances: Array, axes: Array, covariance: Array, d: int) -> None:
+    """covariance = axesᵀ · diag(variances) · axes, with the matrices flat."""
     fill(covariance, 0.0)
     for a in range(d):
         for j in range(d):
@@ -157,7 +172,13 @@ def decompose(
 ) -> None:
     """Constrain, in place, the sample covariances that `constrain` left in `params`.
 
-    Shared axes are turned until a cycle gains less than `tolerance` per row; its gain goes to `last_gains`.
+    params: packed
+    constraints: (models, 3), each one's volume, shape and orientation
+    floor: (d,), the least variance of each column
+    all_frames: (k, d + d²), or (k, d) in the diagonal layout; updated. Shared axes are in a model's first frame.
+    rotated, observed, scratch: (most, width), (most, d) and (d,) of scratch, for the most components of any model
+    tolerance, most_cycles: shared axes are turned until a cycle gains less than this per row, or this many times
+    last_gains: (models,), which gets the last cycle's gain
     """
     d = len(floor)
     for m in range(len(spans)):
@@ -187,13 +208,15 @@ def decompose(
         is_free = orientation == VARIABLE
         for c in range(k):
             _to_axes(model[c, 1 + d :], frames[c if is_free else 0, d:], rotated[c], scratch)
-            for _ in range(30 if is_free else 0):
-                # Convergence is quadratic, so a sweep of small angles leaves nothing that matters.
-                if _sweep(model[c : c + 1], frames[c : c + 1], rotated[c : c + 1], d, is_free) < 1e-3:
-                    break
+            if is_free:
+                for _ in range(30):
+                    # Jacobi's method converges quadratically: after sines below 1e-3, about 1e-6 is left.
+                    if _sweep(model[c : c + 1], frames[c : c + 1], rotated[c : c + 1], d, is_free) < 1e-3:
+                        break
         likelihood, gain = -math.inf, 0.0
-        for cycle in range(1 + (most_cycles if orientation == EQUAL else 0)):
-            if cycle:
+        n_cycles = most_cycles if orientation == EQUAL else 0
+        for cycle in range(1 + n_cycles):  # Cycle 0 only fits the variances to the axes as they are.
+            if cycle > 0:
                 _sweep(model, frames, rotated, d, is_free)
             for c in range(k):
                 if c == 0 or is_free:
@@ -201,7 +224,7 @@ def decompose(
                 for j in range(d):
                     observed[c, j] = max(rotated[c, j * (d + 1)], scratch[j])
             previous, likelihood = likelihood, _constrain_variances(volume, shape, model, observed, frames, scratch)
-            if cycle:
+            if cycle > 0:
                 gain = likelihood - previous
                 if not gain > tolerance:
                     break

@@ -46,6 +46,7 @@ def _observed_distance(tile: Array, i: int, mean: Array, scale: Array, column_co
 
 @inlined
 def diagonal_distance(tile: Array, i: int, mean: Array, scale: Array) -> Vec:
+    """Σ_j ((x_j − mean_j) scale_j)², for the vector of rows from i on. `mean` is (d,)."""
     distance = zeros(tile)
     for j in range(len(mean)):
         z = (load(tile, j, i) - mean[j]) * scale[j]
@@ -55,11 +56,12 @@ def diagonal_distance(tile: Array, i: int, mean: Array, scale: Array) -> Vec:
 
 @inlined
 def plain_distance(tile: Array, i: int, mean: Array) -> Vec:
-    even = odd = zeros(tile)  # One sum alone would wait on its own additions.
+    """Σ_j (x_j − mean_j)², for the vector of rows from i on. `mean` is (d,)."""
+    even = odd = zeros(tile)  # Two independent sums hide the latency of an addition.
     for j in range(1, len(mean), 2):
         y, z = mean[j - 1] - load(tile, j - 1, i), mean[j] - load(tile, j, i)
         even, odd = even + y * y, odd + z * z
-    if len(mean) % 2:
+    if len(mean) % 2 == 1:
         z = mean[len(mean) - 1] - load(tile, len(mean) - 1, i)
         even += z * z
     return even + odd
@@ -92,7 +94,7 @@ def _whiten(tile: Array, i: int, factor: Array, group: Array, keep: bool) -> Vec
         if keep:
             store(group, a, 0, y)
             store(group, a + 1, 0, z)
-    if d % 2:
+    if d % 2 == 1:
         z = load(group, 0, 0) * inverse[0]
         distance += z * z
         store(group, 0, 0, z)
@@ -101,7 +103,7 @@ def _whiten(tile: Array, i: int, factor: Array, group: Array, keep: bool) -> Vec
 
 @helper
 def whiten_means(factors: Array, d: int, whitened: Array) -> None:
-    """For components that share a covariance: their means in the coordinates that `log_densities` uses."""
+    """For packed `factors` that share a whitener W: row c of `whitened` (k, d) gets W (mean_c − mean_0)."""
     for c in range(len(factors)):
         for a in range(d):
             z = 0.0
@@ -124,7 +126,12 @@ def log_densities(
 ) -> None:
     """Fill one line of `out` for each component. If they are `tied`, the rows are whitened once for all.
 
-    `column_constants` is None unless a diagonal model meets missing values, which numba then compiles separately.
+    tile, group, out: a `Workspace`'s tile, group and lines, with `count` rows
+    upcoming: (rows, d), the rest of the block, which is only prefetched
+    factors: packed, for one model
+    whitened: (k, d), from `whiten_means`
+    column_constants: (k, d), from `gap_terms`, if a diagonal model meets missing values. Otherwise None, which numba
+        compiles separately.
     """
     d, wide = len(group), lanes(tile, WIDE)
     farthest = FARTHEST if wide == WIDE else _FARTHEST_FLOAT32
@@ -142,7 +149,7 @@ def log_densities(
                 each = wide * (high - low) // len(factors)
                 for c in range(first, first + together):
                     mean, scale = factors[c, 1 + low : 1 + high], factors[c, 1 + d + low :]
-                    # Memory is read while the arithmetic runs.
+                    # Prefetch the next tile's rows, a share with each component.
                     for ahead in range(fetched, fetched + each, lanes(tile, STRIP)):
                         prefetch(upcoming, 0, ahead)
                     fetched += each
@@ -154,7 +161,7 @@ def log_densities(
                         distance = plain_distance(tile[low:], i, mean) * scale[0] * scale[0]
                     elif not is_full:
                         distance = diagonal_distance(tile[low:], i, mean, scale)
-                    so_far = load(out, c, i) if low else zeros(tile) + factors[c, 0]
+                    so_far = load(out, c, i) if low > 0 else zeros(tile) + factors[c, 0]
                     store(out, c, i, so_far - 0.5 * if_greater(farthest, distance, distance, farthest))
 
 

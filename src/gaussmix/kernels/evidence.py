@@ -33,9 +33,13 @@ def _log_evidence(eigenvalues: Array, dofs: Array, block: int, log_strength: flo
 
 @kernel
 def best_strengths(eigenvalues: Array, dofs: Array, spans: Array, block: int, bounds: Array, found: Array) -> None:
-    """For each model, `found` gets the best strength between its two `bounds`, and the log-evidence there.
+    """Find the strength of each model's prior that has the most evidence.
 
-    `eigenvalues` is (k, d), and `dofs` has each scatter's degrees of freedom.
+    eigenvalues: (k, d), of each scatter relative to the target
+    dofs: (k,), each scatter's degrees of freedom
+    block: q, which is d or 1
+    bounds: (len(spans), 2), the least and the greatest strength, in the order of `spans`
+    found: (len(spans), 2), which gets the best strength and the log-evidence there
     """
     for m in range(len(spans)):
         own, own_dofs = eigenvalues[spans[m, 1] : spans[m, 2]], dofs[spans[m, 1] : spans[m, 2]]
@@ -47,7 +51,8 @@ def best_strengths(eigenvalues: Array, dofs: Array, spans: Array, block: int, bo
                 break
             best, value = best - _COARSE, trial
         for halving in range(2 * _HALVINGS):  # down and then up, by each step
-            point = best + (2 * (halving % 2) - 1) * _COARSE / (2 << halving // 2)
+            direction = -1 if halving % 2 == 0 else 1
+            point = best + direction * _COARSE / (2 << halving // 2)
             trial = _log_evidence(own, own_dofs, block, point) if low <= point <= high else -math.inf
             if trial > value:
                 best, value = point, trial

@@ -59,7 +59,8 @@ def _list_columns(row: Array, columns: Array) -> int:
 def _complete(row: Array, columns: Array, m: int, terms: Array, at: int, work: Array, lane: int) -> Vec:
     """For NARROW components: the row less its mean with gaps at their expectations, and their covariance.
 
-    Returns the squared distance, with the terms that make the density that of the observed columns.
+    The components are those from `at` in `terms`, and the results go from `lane` in `work`. `columns` starts with the m
+    missing ones. Returns the squared distance, with the terms that make the density that of the observed columns.
     """
     d = len(row)
     inverse = terms[1 + d :]
@@ -114,7 +115,7 @@ def _weigh(
     peak = -math.inf
     for c in range(k):
         peak = max(peak, work[0, c])
-    if k % NARROW:
+    if k % NARROW > 0:
         store(work, 0, k, zeros(work) - math.inf)
     mass = zeros(work)
     for lane in range(0, k, NARROW):
@@ -128,6 +129,7 @@ def _weigh(
 def _add_row(
     row: Array, columns: Array, m: int, terms: Array, start: int, k: int, scale: float, work: Array, sums: Array
 ) -> None:
+    """Add the row that `_weigh` left in `work`, times `scale`, to the transposed `sums` of k components."""
     d = len(row)
     for lane in range(0, k, NARROW):
         at, share = start + lane, load(work, 0, lane) * scale
@@ -159,22 +161,31 @@ def _accumulate_partial(
     sums: Array,
     likelihoods: Array,
 ) -> int:
-    """Add up the partly observed rows, and copy out the whole ones. Returns how many are whole."""
+    """Add up the partly observed rows, and copy out the whole ones. Returns how many are whole.
+
+    block, weights: (n, d), and (n,) or empty for equal weights
+    terms: (width + d², k + NARROW − 1), from `gap_terms`
+    work, columns: (1 + d + d², most + NARROW) and (d,), from `_scratch`
+    whole, whole_weights: (n, d) and (n,), filled from the front
+    sums: (width, k + NARROW − 1), the packed sums transposed; added to
+    likelihoods: (models, 2), the log-likelihoods and label entropies; added to
+    """
     n_whole = 0
     for i in range(len(block)):
-        row, weight = block[i], weights[i] if len(weights) else 1.0
+        row, weight = block[i], weights[i] if len(weights) > 0 else 1.0
         m = _list_columns(row, columns)
         if m == 0:
             copy(whole[n_whole], row)
             whole_weights[n_whole] = weight
             n_whole += 1
-        for s in range(len(spans) if 0 < m < len(row) else 0):
-            start, k = spans[s, 1], spans[s, 2] - spans[s, 1]
-            peak, mass = _weigh(row, columns, m, terms, start, k, _NEGLIGIBLE, work)
-            label_entropy = math.log(mass) if mass > 1 else 0.0
-            likelihoods[spans[s, 0], 0] += weight * (peak + label_entropy)
-            likelihoods[spans[s, 0], 1] += weight * label_entropy
-            _add_row(row, columns, m, terms, start, k, weight / mass, work, sums)
+        elif m < len(row):
+            for s in range(len(spans)):
+                start, k = spans[s, 1], spans[s, 2] - spans[s, 1]
+                peak, mass = _weigh(row, columns, m, terms, start, k, _NEGLIGIBLE, work)
+                label_entropy = math.log(mass) if mass > 1 else 0.0
+                likelihoods[spans[s, 0], 0] += weight * (peak + label_entropy)
+                likelihoods[spans[s, 0], 1] += weight * label_entropy
+                _add_row(row, columns, m, terms, start, k, weight / mass, work, sums)
     return n_whole
 
 
@@ -206,6 +217,15 @@ def accumulate_with_gaps(
 def _score_partial(
     block: Array, terms: Array, k: int, work: Array, columns: Array, best: Array, responsibilities: Array, filled: Array
 ) -> None:
+    """Overwrite the results of the rows that have gaps, for one model with full covariances.
+
+    block: (n, d)
+    terms: (width + d², k + NARROW − 1), from `gap_terms`
+    work, columns: (1 + d + d², k + NARROW) and (d,), from `_scratch`
+    best: (3, n), the lines that `score` returns
+    responsibilities: (n, k), or empty if they are not wanted
+    filled: (n, d), whose gaps get their expectations; or empty
+    """
     d = block.shape[1]
     for i in range(len(block)):
         m = _list_columns(block[i], columns)
@@ -216,14 +236,15 @@ def _score_partial(
         for c in range(k):
             if work[0, c] > work[0, label]:
                 label = c
-            if len(responsibilities):
+            if len(responsibilities) > 0:
                 responsibilities[i, c] = work[0, c] / mass
         best[0, i], best[1, i], best[2, i] = peak + math.log(mass) if m < d else 0.0, label, 1 / mass
-        for a in range(m if len(filled) else 0):
-            j = columns[a]
-            filled[i, j] = 0.0
-            for c in range(k):
-                filled[i, j] += work[0, c] / mass * (terms[1 + j, c] + work[1 + j, c])
+        if len(filled) > 0:
+            for a in range(m):
+                j = columns[a]
+                filled[i, j] = 0.0
+                for c in range(k):
+                    filled[i, j] += work[0, c] / mass * (terms[1 + j, c] + work[1 + j, c])
 
 
 def score_with_gaps(

@@ -45,8 +45,8 @@ def fill(target: Array, value: float) -> None:
 def cholesky(covariance: Array, floor: Array, lower: Array) -> float:
     """Factorise a covariance in either layout, and return its log-determinant (NaN if it is singular).
 
-    A column whose variance, given the columns before it, is below a positive `floor` is raised to it in
-    `covariance`. The diagonal of `lower` holds reciprocals.
+    `covariance` and `lower` are flat or (d,). A column whose variance, given the columns before it, is below a positive
+    `floor` (d,) is raised to it in `covariance`. The diagonal of `lower` holds reciprocals.
     """
     d = len(floor)
     step = diagonal_step(1 + d + len(covariance), d)
@@ -84,7 +84,14 @@ def invert_lower(lower: Array, d: int) -> None:
 
 @kernel
 def _factorise(params: Array, spans: Array, tied: Array, floor: Array, factors: Array, singular: Array) -> None:
-    """See `factorise`. `params` and `factors` are packed."""
+    """See `factorise`.
+
+    params: packed; a variance below the floor is raised in place
+    tied: (models,), whose components have one covariance
+    floor: (d,)
+    factors: packed; the result. It must start with zeros above the diagonals.
+    singular: (models,); the result
+    """
     d = len(floor)
     log_determinant = 0.0
     for m in range(len(spans)):

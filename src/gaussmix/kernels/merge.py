@@ -12,7 +12,7 @@ from gaussmix.parameters.layout import Statistics
 
 @helper
 def _blend(a: Array, b: Array, share: float, stretch: float, d: int, out: Array) -> None:
-    """Mix b into a by `share`, and add `stretch` times the outer product of the means' difference."""
+    """Mix packed row b into a by `share`, and add `stretch` times the outer product of the means' difference."""
     for j in range(1, len(out)):
         out[j] = a[j] + share * (b[j] - a[j])
     out[0] = a[0] + b[0]
@@ -29,6 +29,16 @@ def _blend(a: Array, b: Array, share: float, stretch: float, d: int, out: Array)
 def _merge(
     statistics: Array, pairs: Array, floor: Array, scratch: Array, sizes: Array, merged: Array, costs: Array
 ) -> None:
+    """Merge each pair of components, or estimate the log-likelihood per row that doing so would lose.
+
+    statistics: packed
+    pairs: (p, 2), of components
+    floor: (d,), the least variance of each column
+    scratch: (2, width)
+    sizes: (k,) of scratch for the log-determinants, or empty without `costs`
+    merged: (p, width), which gets the unions; or empty
+    costs: (p,), which gets the estimates; or empty
+    """
     d = len(floor)
     trial, lower = scratch[0], scratch[1]
     for c in range(len(sizes)):
@@ -37,9 +47,9 @@ def _merge(
     for p in range(len(pairs)):
         a, b = statistics[pairs[p, 0]], statistics[pairs[p, 1]]
         share = b[0] / (a[0] + b[0])
-        out = merged[p] if len(merged) else trial
+        out = merged[p] if len(merged) > 0 else trial
         _blend(a, b, share, share * (1 - share), d, out)
-        if len(costs):
+        if len(costs) > 0:
             size_a, size_b = sizes[pairs[p, 0]], sizes[pairs[p, 1]]
             swelling = 0.5 * (cholesky(out[1 + d :], floor, lower) - (1 - share) * size_a - share * size_b)
             # That is the cost if each row's component were known. Take off what a row says about its

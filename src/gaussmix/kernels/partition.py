@@ -61,6 +61,17 @@ def _kmeans(
     centres: Array,
     labels: Array,
 ) -> None:
+    """Greedy k-means++ (Arthur and Vassilvitskii 2007) and then Lloyd's steps, in each group of rows.
+
+    values, weights: (n, d) and (n,)
+    order, bounds: (n,) and (groups + 1,); group g has the rows order[bounds[g] : bounds[g + 1]]
+    metrics: (1 or groups, d or d²), scales or a flat lower-triangular whitening
+    uniforms: (groups, k, trials), the random numbers that draw the candidates for each centre
+    scaled, points: (n, d) and (d, n + WIDE) of scratch, for the rows in the metric and their transpose
+    lines: (3, n + WIDE) of scratch, for each row's weight, least squared distance and label
+    centres: (k, d + 1) of scratch, with each one's weight last
+    labels: (n,), which gets group × k + the row's part
+    """
     d, k = values.shape[1], uniforms.shape[1]
     for group in range(len(bounds) - 1):
         members, metric = order[bounds[group] : bounds[group + 1]], metrics[group % len(metrics)]
@@ -80,7 +91,7 @@ def _kmeans(
         cost = mass
         for c in range(k):
             best, least = 0, math.inf
-            for trial in range(uniforms.shape[2] if c else 1):
+            for trial in range(uniforms.shape[2] if c > 0 else 1):
                 seed = _draw(lines, n, cost, uniforms[group, c, trial], c > 0)
                 trial_cost = _try_centre(points, n, scaled[seed], -1 - trial, lines)
                 if trial_cost < least:
@@ -136,6 +147,12 @@ def kmeans(
 
 @kernel
 def _group_statistics(values: Array, weights: Array, labels: Array, centred: Array, statistics: Array) -> None:
+    """Each group's share, mean and covariance, by Welford's updates.
+
+    values, weights, labels: (n, d), (n,) and (n,)
+    centred: (d,) of scratch
+    statistics: packed; the result, which must start at zero
+    """
     d, mass = values.shape[1], 0.0
     for i in range(len(values)):
         # A running mean is exact for equal values, at any offset.
@@ -154,11 +171,13 @@ def _group_statistics(values: Array, weights: Array, labels: Array, centred: Arr
                 add_scaled(spread[a * d :], weight * centred[a], centred, a + 1)
     for c in range(len(statistics)):
         spread = statistics[c, 1 + d :]
-        for j in range(len(spread) if statistics[c, 0] > 0 else 0):
-            spread[j] /= statistics[c, 0]
-        for a in range(d if len(spread) > d else 0):
-            for b in range(a):
-                spread[b * d + a] = spread[a * d + b]
+        if statistics[c, 0] > 0:
+            for j in range(len(spread)):
+                spread[j] /= statistics[c, 0]
+        if len(spread) > d:
+            for a in range(d):
+                for b in range(a):
+                    spread[b * d + a] = spread[a * d + b]
         statistics[c, 0] /= mass
 
 

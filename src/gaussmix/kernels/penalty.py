@@ -13,11 +13,14 @@ from gaussmix.kernels.statistics import WEIGHT_FLOOR
 def add_pseudo_rows(
     statistics: Array, spans: Array, top_ups: Array, shares: Array, targets: Array, out: Array, weights: Array
 ) -> None:
-    """Packed statistics with `top_ups` (k, d) added to the variances, and then pseudo-rows added to each component.
+    """Add the top-ups to each component's variances, and then its pseudo-rows: Σ = (w S + s Ψ) / (w + s).
 
-    Row m of `shares` has model m's pseudo-rows for each component, as shares of the real rows: those for the
-    covariance, which are spread as `targets[m]`, and those for the weight. The mixing weights go to `weights`. Those
-    in `out` are what a family pools by.
+    statistics: packed, with weights w and covariances S
+    top_ups: (k, d)
+    shares: (models, 2), a component's pseudo-rows as shares of the real rows: s for its covariance, then its weight's
+    targets: (models, d or d²), the pseudo-rows' covariance Ψ
+    out: packed; the result. Its weights are what a family pools by.
+    weights: (k,), which gets the mixing weights
     """
     d = top_ups.shape[1]
     step = diagonal_step(statistics.shape[1], d)
@@ -27,7 +30,8 @@ def add_pseudo_rows(
         for c in range(start, stop):
             copy(out[c], statistics[c])
             spread, share, spare = out[c, 1 + d :], shares[model, 0], shares[model, 1]
-            weights[c] = statistics[c, 0] + (spare if statistics[c, 0] > WEIGHT_FLOOR else 0.0)  # No rows, no weight.
+            # A component with no rows gets no pseudo-rows in its weight.
+            weights[c] = statistics[c, 0] + (spare if statistics[c, 0] > WEIGHT_FLOOR else 0.0)
             total += weights[c]
             for j in range(d):
                 spread[j * step] += top_ups[c, j]
@@ -44,10 +48,12 @@ def add_pseudo_rows(
 def penalise(
     params: Array, factors: Array, spans: Array, top_ups: Array, shares: Array, targets: Array, penalties: Array
 ) -> None:
-    """Take ½ tr(top-up Σ⁻¹) off each component's log-density, in `factors`. See `add_pseudo_rows`.
+    """Take ½ tr(top-up Σ⁻¹) off each component's log-density, and find the prior's penalty.
 
-    `penalties` gets each model's penalty for each row, less a constant. A component adds −½ (tr(target Σ⁻¹) + log |Σ|)
-    for each of the covariance's pseudo-rows, and log(k w) for each of the weight's.
+    params, factors: packed; the log peaks of `factors` are lowered
+    top_ups, shares, targets: (k, d), (models, 2) and (models, d or d²); see `add_pseudo_rows`
+    penalties: (models,), which gets the penalty for each row, less a constant. A component adds
+        −½ (tr(target Σ⁻¹) + log |Σ|) for each of the covariance's pseudo-rows, and log(k w) for each of the weight's.
     """
     d = top_ups.shape[1]
     step = diagonal_step(factors.shape[1], d)

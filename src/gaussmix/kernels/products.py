@@ -2,6 +2,9 @@
 
 There are two ways. Lanes can run across all the tile's rows, which suits few columns. Or they run along each
 row that counts, which skips the others and needs no sums across lanes.
+
+`sums` and `factor` are the component's packed rows, and `mean` is (d,). The first line of `shares` has each row's
+weight times its responsibility, and `rows` is the tile before it was transposed. Other arrays are a `Workspace`'s.
 """
 
 from typing import Any
@@ -47,7 +50,7 @@ def add_diagonal_across(
                 weighted = centred * share
                 first += weighted
                 second += weighted * centred
-            else:  # A gap is expected at the mean, one standard deviation away.
+            else:  # For a gap y, which is NaN, E[y] = 0 and E[y²] = σ².
                 square = centred * centred
                 first += if_greater(square, -1.0, centred, 0.0) * share
                 second += if_greater(square, -1.0, square, 1 / (factor[1 + d + j] * factor[1 + d + j])) * share

@@ -31,6 +31,19 @@ def _score(
     group: Array,
     ending: Array,
 ) -> None:
+    """See `score`.
+
+    block: (n, d)
+    no_weights: empty
+    factors: packed, for one model
+    column_constants: (k, d), from `gap_terms`; or None
+    whitened: (k, d) of scratch
+    best: (3, n); the result
+    responsibilities: (n, k), or empty if they are not wanted
+    length: the rows in a tile
+    cutoff: how far below a row's largest term, in nats, a responsibility becomes 0; it is negative
+    The rest are the fields of a `Workspace`.
+    """
     k = len(factors)
     if tied:
         whiten_means(factors, block.shape[1], whitened)
@@ -49,9 +62,10 @@ def _score(
         count = min(count, len(block) - first)
         for line in range(3):
             copy(best[line, first:], per_row[1 + line, :count])
-        for i in range(count if len(responsibilities) else 0):
-            for c in range(k):
-                responsibilities[first + i, c] = lines[c, i]
+        if len(responsibilities) > 0:
+            for i in range(count):
+                for c in range(k):
+                    responsibilities[first + i, c] = lines[c, i]
 
 
 def score(

@@ -17,7 +17,13 @@ _CUTOFF = -600.0  # Far enough above underflow that no product is subnormal, whi
 def _kernel_sums(
     block: Array, weights: Array, functions: Array, tile: Array, per_row: Array, ending: Array, sums: Array
 ) -> None:
-    """Add to `sums` (J,). `block` is (n, d), `weights` (n,), and `functions` packed. The rest is a `Workspace`."""
+    """Add Σ weight × exp(−½ ‖(x − centre) / scale‖²) over the rows, for each of J test functions.
+
+    block, weights: (n, d) and (n,)
+    functions: (J, 1 + 2d), packed factors; the log peaks are not read
+    tile, per_row, ending: those of a `Workspace`
+    sums: (J,); added to
+    """
     d = block.shape[1]
     for first in range(0, len(block), TILE):
         count = load_tile(block, weights, first, TILE, ending, tile, per_row)[1]

@@ -78,6 +78,7 @@ def _grid_step(values: Array, counts: Array, i: int, gaps: Array) -> float:
 
 @helper
 def _step(values: Array, counts: Array, i: int, finest: float, usual: float, gaps: Array) -> float:
+    """The step at value i of a column's distinct `values`. `finest` is its least gap, and `usual` the median."""
     if counts[i] <= 1.5:  # A value that does not repeat shows no rounding.
         return finest
     step = _grid_step(values, counts, i, gaps)
@@ -102,14 +103,22 @@ def find_steps(ordered: Array, weights: Array, usual: Array) -> tuple[Array, Arr
 
 @kernel
 def _find_steps(ordered: Array, weights: Array, usual: Array, grid: Array, sizes: Array, gaps: Array) -> None:
+    """See `find_steps`.
+
+    ordered, weights: (d, n), each column's sorted values and their frequencies
+    usual: (d,), each column's median gap
+    grid, sizes: (d, 3, n) and (d,); the result
+    gaps: (2 × _REACH,) of scratch
+    """
     for j in range(len(ordered)):
         size = sizes[j] = _tally(ordered[j], weights[j], grid[j, 0], grid[j, 1])
         values, counts, logs = grid[j, 0, :size], grid[j, 1, :size], grid[j, 2, :size]
         finest = math.inf
         for i in range(1, size):
             finest = min(finest, values[i] - values[i - 1])
-        for i in range(size if size > 1 else 0):
-            logs[i] = counts[i] * math.log(_step(values, counts, i, finest, usual[j], gaps))
+        if size > 1:
+            for i in range(size):
+                logs[i] = counts[i] * math.log(_step(values, counts, i, finest, usual[j], gaps))
         for i in range(1, size):
             counts[i] += counts[i - 1]
             logs[i] += logs[i - 1]
@@ -129,13 +138,19 @@ def _count_below(values: Array, limit: float) -> int:
 
 @kernel
 def steps_near(grid: Array, sizes: Array, means: Array, deviations: Array, steps: Array) -> None:
-    """Each component's step in each column, as (k, d): the geometric mean over the rows near its mean.
+    """Each component's step in each column: the geometric mean over the rows near its mean.
 
-    Those are the rows within one standard deviation, or else on the nearest value. Constant columns are skipped.
+    Those are the rows within one standard deviation, or else on the nearest value.
+
+    grid, sizes: (d, 3, n) and (d,), from `find_steps`
+    means, deviations: (k, d)
+    steps: (k, d); the result. A constant column's entries are left as they are.
     """
     for j in range(len(sizes)):
+        if sizes[j] <= 1:
+            continue
         values, counts, logs = grid[j, 0, : sizes[j]], grid[j, 1], grid[j, 2]
-        for c in range(len(means) if sizes[j] > 1 else 0):
+        for c in range(len(means)):
             mean = means[c, j]
             low = _count_below(values, mean - deviations[c, j])
             high = _count_below(values, mean + deviations[c, j])

@@ -38,6 +38,7 @@ _NO_SCATTERS = np.empty((0, 0))
 
 @helper
 def _drop_blank_rows(tile: Array, count: int, per_row: Array) -> None:
+    """Give weight 0 to the rows that have nothing observed."""
     for i in range(0, count, lanes(tile, WIDE)):
         share = zeros(tile)
         for j in range(len(tile)):
@@ -69,6 +70,19 @@ def _accumulate(
     columns: Array,
     chosen: Array,
 ) -> None:
+    """See `accumulate`.
+
+    block, weights: (n, d), and (n,) or empty for equal weights
+    factors: packed
+    column_constants: (k, d), from `gap_terms`; or None
+    tied: (models,), whose components have one covariance
+    whitened: (k, d) of scratch
+    sums, likelihoods, scatters: packed, (models, 2), and (models, width) or empty: the `Accumulators`; added to
+    length: the rows in a tile
+    cutoff: how far below a row's largest term, in nats, a responsibility becomes 0; it is negative
+    worth_listing: the share of a tile's rows up to which a component sums along just its own
+    The rest are the fields of a `Workspace`.
+    """
     d, wide = block.shape[1], lanes(tile, WIDE)
     full = sums.shape[1] > 1 + 2 * d
     for m in range(len(spans)):
@@ -111,7 +125,7 @@ def _accumulate(
                 label_entropy += load(per_row, 2, i) * load(per_row, 0, i)
             likelihoods[model, 0] += total(likelihood)
             likelihoods[model, 1] += total(label_entropy)
-            if len(scatters):
+            if len(scatters) > 0:
                 listed = list_positive(per_row, count, chosen)
                 add_full_along(rows, listed, per_row, factors[start, 1 : 1 + d], panels, columns, scatters[model])
             for c in range(start, stop):
@@ -139,7 +153,7 @@ def _worth_listing(d: int, full: bool, itemsize: int) -> float:
     """The share of a tile's rows below which it is quicker to list them, from each way's cycles per row."""
     narrow = NARROW * 8 // itemsize
     if not full:
-        return min(1.6 * d / narrow / (3 + 4 * math.ceil(d / (4 * narrow))), 0.6)  # Long rows wait on the cache.
+        return min(1.6 * d / narrow / (3 + 4 * math.ceil(d / (4 * narrow))), 0.6)  # Long rows miss the cache.
     if d > MOST_COLUMNS_ACROSS:
         return 1.0
     thirds, strip = math.ceil(d / 3), STRIP * 8 // itemsize

@@ -72,7 +72,8 @@ def load_tile(
 ) -> tuple[Array, int]:
     """Load the tile that starts at row `first`. Returns its rows, and their number padded to whole vectors.
 
-    Padding repeats the last row, with weight 0.
+    Padding repeats the last row, with weight 0. `block` is (n, d), `weights` is (n,) or empty, and the other arrays
+    are a `Workspace`'s.
     """
     rows, wide, narrow = block[first:], lanes(tile, WIDE), lanes(tile, NARROW)
     d, count = block.shape[1], min(length, len(rows))
@@ -85,5 +86,5 @@ def load_tile(
         for j in range(0, d, narrow):
             transpose_square(rows, i, j, tile)
     for i in range(padded):
-        per_row[0, i] = 0.0 if i >= count else weights[first + i] if len(weights) else 1.0
+        per_row[0, i] = 0.0 if i >= count else weights[first + i] if len(weights) > 0 else 1.0
     return rows, padded
