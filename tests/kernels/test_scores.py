@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
-from helpers import punched, shapes
+from helpers import factors_of, kinds, punched, shapes
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import TYPES, log_density, log_joint
+from oracle import TYPES, imputed, log_density, log_joint
 
 from gaussmix import Mixture
+from gaussmix.arrays import read_only
+from gaussmix.kernels.gaps import gap_terms, score_with_gaps
+from gaussmix.kernels.scores import score
 
 
 @pytest.mark.parametrize("kind", TYPES)
@@ -52,3 +55,41 @@ def test_one_stretched_column_is_not_taken_for_a_sphere():
     mixture = Mixture([0.2, 0.3, 0.5], np.eye(3, 12), variances)
     X = mixture.sample(70, 0)[0]
     np.testing.assert_allclose(mixture.logpdf(X), log_density(mixture, X), rtol=1e-12)
+
+
+def assert_lines(lines, shares, mixture, X, tolerance):
+    densities = log_density(mixture, X)
+    expected = np.exp(log_joint(mixture, X) - densities[:, None])
+    np.testing.assert_allclose(lines[0], densities, rtol=tolerance, atol=tolerance)
+    np.testing.assert_array_equal(lines[1], expected.argmax(axis=1))
+    np.testing.assert_allclose(lines[2], expected.max(axis=1), rtol=0, atol=tolerance)
+    np.testing.assert_allclose(shares, expected, rtol=0, atol=tolerance)
+
+
+@kinds
+@pytest.mark.parametrize(("n", "d", "k"), [(1, 2, 1), (33, 3, 5), (300, 11, 18), (70, 67, 3)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-11), (np.float32, 1e-4)])
+def test_the_three_lines_in_each_precision(kind, n, d, k, dtype, tolerance):
+    mixture = Mixture.random(k, d, 1, 0, covariance_type=kind)
+    X, factors, shares = (
+        read_only(mixture.sample(n, 0)[0], dtype),
+        factors_of([mixture], dtype),
+        np.empty((n, k), dtype),
+    )
+    for wanted in shares, None:
+        lines = score(X, factors, kind == "tied", wanted)
+        assert lines.dtype == dtype
+        assert_lines(lines, shares, mixture, X.astype(float), tolerance)
+
+
+@kinds
+@pytest.mark.parametrize(("d", "k"), [(2, 1), (4, 9), (6, 8)])
+def test_rows_with_gaps_are_scored_and_filled(kind, d, k):
+    mixture = Mixture.random(k, d, 1, 0, covariance_type=kind)
+    X = punched(mixture.sample(40, 0)[0], 0.3, 0)
+    X[3] = np.nan
+    factors, shares, filled = factors_of([mixture]), np.empty((40, k)), X.copy()
+    arguments = read_only(X), factors, gap_terms(factors), kind == "tied"
+    for outputs in (shares, None), (None, filled):
+        assert_lines(score_with_gaps(*arguments, *outputs), shares, mixture, X, 1e-11)
+    np.testing.assert_allclose(filled, imputed(mixture, X), rtol=0, atol=1e-11)

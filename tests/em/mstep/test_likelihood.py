@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import codes
-from oracle import matrices, never_falls
+from oracle import matrices, misfit, never_falls
 from scipy.linalg import expm
 from scipy.optimize import minimize
 
@@ -41,11 +41,6 @@ def test_the_m_step_is_optimal(code, seed):
     family, weights, roots = Family(code, d), rng.dirichlet([5] * k), rng.normal(size=(k, d, 6)) * [[2], [1], [0.5]]
     scatters = roots @ roots.mT / 6
 
-    def loss(covariances):
-        return weights @ (
-            np.linalg.slogdet(covariances)[1] + np.einsum("kii->k", np.linalg.solve(covariances, scatters))
-        )
-
     def built(theta):
         parts = np.split(theta.reshape(k, -1), [1, 1 + d], axis=1)
         volume, shape, turn = (
@@ -58,6 +53,9 @@ def test_the_m_step_is_optimal(code, seed):
 
     statistics = Statistics.of(weights, np.zeros((k, d)), scatters).in_layout(family.layout)
     params = maximised(family, statistics, Settings(np.zeros(d + 1)))
-    ours = loss(params.in_layout(Layout.of(d, True)).covariances)
-    generic = min(minimize(lambda theta: loss(built(theta)), 0.3 * rng.normal(size=k * 7)).fun for _ in range(2))
+    ours = misfit(weights, scatters, params.in_layout(Layout.of(d, True)).covariances)
+    generic = min(
+        minimize(lambda theta: misfit(weights, scatters, built(theta)), 0.3 * rng.normal(size=k * 7)).fun
+        for _ in range(2)
+    )
     assert ours == pytest.approx(generic, abs=1e-6)
