@@ -3,12 +3,17 @@
 import numpy as np
 import pytest
 import sklearn.mixture
-from oracle import TYPES, groups, never_falls, start_at
+from oracle import TYPES, groups, log_density, never_falls, start_at
 from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture
+from gaussmix.data.inputs import as_rows
+from gaussmix.em.loop import run_em
+from gaussmix.em.records import Settings, Start, Stop
+from gaussmix.parameters.families import Family
+from gaussmix.parameters.layout import Parameters
 
 
 @pytest.mark.parametrize("kind", TYPES)
@@ -99,3 +104,49 @@ def test_a_step_that_falls_is_recorded(faithful):
     start = start_at(GaussianMixture(2, random_state=0).fit(faithful).mixture_, "full")
     model = GaussianMixture(**start, reg_covar=0.5, solver="em").fit(faithful)
     assert model.converged_ and np.diff(model.lower_bounds_)[:3].max() < 0
+
+
+OVERLAPPING = groups(0, [0, 2.5], [300, 200])[0]
+LONE_ROW = np.append(OVERLAPPING, 12)[:, None]
+
+
+def start_from(means, variances=(1, 1), max_steps=1000, **options):
+    params = Parameters.of(np.array([0.5, 0.5]), np.reshape(means, (2, 1)), np.reshape(variances, (2, 1)))
+    return Start(Family("V", 1), max_steps, params=params, **options)
+
+
+STOPS = {
+    Stop.CONVERGED: (OVERLAPPING, start_from([-1, 1]), {}),
+    Stop.OUT_OF_STEPS: (OVERLAPPING, start_from([-1, 1], max_steps=3), {}),
+    Stop.OUT_OF_REACH: (OVERLAPPING, start_from([-1, 1], target=0.0), {}),
+    Stop.SLOW: (OVERLAPPING, start_from([-1, 1]), {"min_relative_gain": 0.01}),
+    Stop.SINGULAR: (LONE_ROW, start_from([1, 12], [2, 4]), {"tops_up": True}),
+    Stop.FAILED: (LONE_ROW, start_from([1, 12], [2, 4]), {}),
+}
+
+
+@pytest.mark.parametrize("reason", Stop, ids=lambda reason: reason.name)
+@pytest.mark.parametrize("accelerate", [False, True])
+def test_each_reason_to_stop(reason, accelerate):
+    X, start, options = STOPS[reason]
+    (fit,) = run_em(as_rows(X), [start], Settings(np.zeros(2), accelerate=accelerate, **options))
+    assert fit.stop is reason and (fit.converged, fit.failed) == (reason is Stop.CONVERGED, reason is Stop.FAILED)
+    assert (fit.n_steps == start.max_steps) == (reason is Stop.OUT_OF_STEPS) and never_falls(fit.trace)
+    last_sound = Mixture(fit.params.weights, fit.params.means, fit.params.covariances)
+    assert fit.log_likelihood == pytest.approx(log_density(last_sound, X).sum())
+    assert fit.log_evidence == (-np.inf if fit.failed else fit.log_likelihood)
+
+
+def test_a_singular_start_fails_even_with_top_ups():
+    (fit,) = run_em(as_rows(OVERLAPPING), [start_from([-1, 1], [1, 0])], Settings(np.zeros(2), tops_up=True))
+    assert (fit.stop, fit.n_steps) == (Stop.FAILED, 0)
+
+
+def test_starts_in_one_batch_stop_as_they_would_alone():
+    reasons = [Stop.OUT_OF_STEPS, Stop.FAILED, Stop.CONVERGED, Stop.OUT_OF_REACH]
+    starts = [start_from([-1, 1], [1, 0]) if reason is Stop.FAILED else STOPS[reason][1] for reason in reasons]
+    rows, settings = as_rows(OVERLAPPING), Settings(np.zeros(2))
+    fits = run_em(rows, starts, settings)
+    assert [fit.stop for fit in fits] == reasons
+    for fit, start in zip(fits, starts, strict=True):
+        np.testing.assert_allclose(fit.trace, run_em(rows, [start], settings)[0].trace, rtol=1e-10)
