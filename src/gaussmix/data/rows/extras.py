@@ -38,7 +38,13 @@ class RowsWithExtras(Rows):
         self.source = source
         self.extra_shapes = shapes
         self.n_rows = source.n_rows
-        self.n_columns = source.n_columns - sum(map(math.prod, shapes.values()))
+        n_extras = sum(map(math.prod, shapes.values()))
+        if n_extras >= source.n_columns:
+            raise ValueError(
+                f"The {' and '.join(shapes)} take {n_extras} columns after the values, but the data has only "
+                f"{source.n_columns}."
+            )
+        self.n_columns = source.n_columns - n_extras
         self.names = source.names and source.names[: self.n_columns]
         self.n_jobs, self.weighted, self.in_memory = source.n_jobs, source.weighted, source.in_memory
 
