@@ -103,8 +103,6 @@ def rows():
         ({"jitter": 0.5, "test_functions": GRID}, "jitter=0.5 has no effect with your own"),
         ({"n_test_functions": 50, "test_functions": GRID}, "n_test_functions=50 has no effect with your own"),
         ({"n_test_functions": 50, "test_functions": "per_point"}, "no effect with test_functions='per_point'"),
-        ({"covariance_type": "auto", "test_functions": "multiscale"}, "needs test_functions='auto'"),
-        ({"covariance_type": "auto", "test_functions": GRID}, "needs test_functions='auto'"),
     ],
 )
 def test_an_option_with_no_effect_is_refused(settings, message, method, rows):
@@ -117,8 +115,6 @@ def test_fit_sketch_refuses_them_too(rows):
     sketch = Sketch(*GRID).update(rows)
     with pytest.raises(ValueError, match="has no effect with solver='auto'"):
         MomentMixture(2, tol=1e-3).fit_sketch(sketch)
-    with pytest.raises(ValueError, match="this sketch was made from given centers"):
-        MomentMixture(2, covariance_type="auto").fit_sketch(sketch)
     designed = Sketch.design(rows, 2, random_state=0, covariance_type="diag").update(rows)
     assert MomentMixture(2, covariance_type="auto", random_state=0).fit_sketch(designed).covariance_type_ == "diag"
 

@@ -17,6 +17,8 @@ from gaussmix.parameters.layout import Factors, Sums
 
 
 class Dense(EStep):
+    """A subclass changes how a block is summed in `_add`, which every way of reading goes through."""
+
     def __init__(self, rows: Rows, models: Models, may_round: bool = False) -> None:
         super().__init__(rows, models)
         self._rounded: Factors | None = None

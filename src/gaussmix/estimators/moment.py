@@ -33,8 +33,8 @@ class MomentMixture(MixtureEstimator):
     n_components : int, sequence of int or "auto", default=1
         The number of components. It is chosen from the sketch, unless it is one number.
     covariance_type : str, default="spherical"
-        "spherical", "diag", "full" or "auto". "auto" chooses by BIC on a pilot sample, and needs
-        `test_functions="auto"`.
+        "spherical", "diag", "full" or "auto". "auto" chooses by BIC on a pilot sample. It means "spherical"
+        unless `test_functions="auto"`.
     test_functions : str or tuple, default="auto"
         "auto" places them around a rough fit to a pilot sample. "per_point" (one for each of at most 50,000 rows) and
         "multiscale" (at sampled rows, with scales of 0.3, 1 and 3 times s₀) are the published strategies. A pair
@@ -175,8 +175,8 @@ class MomentMixture(MixtureEstimator):
         """Fit to a sketch, without the data.
 
         The test functions are the sketch's, whatever `test_functions`, `n_test_functions`, `bandwidth` and `jitter`
-        say. `covariance_type="auto"` takes the type that the sketch was designed with, so it needs a sketch from the
-        default design.
+        say. `covariance_type="auto"` takes the type that the sketch was designed with, or "spherical" for one
+        made from given centres.
 
         Parameters
         ----------

@@ -72,11 +72,6 @@ class MomentOptions:
                     f"{name}={value!r} has no effect with {cause}. Leave it at {default!r}, or use "
                     f"{setting}={' or '.join(map(repr, readers))}."
                 )
-        if self.covariance_type == "auto" and strategy != "auto":
-            raise ValueError(
-                "covariance_type='auto' chooses while the default test functions are designed, so it needs "
-                "test_functions='auto'. Use that, or name the covariance type."
-            )
 
 
 @dataclass(frozen=True)
@@ -111,12 +106,7 @@ def _solver_for(sketch: Sketch, options: MomentOptions, rng: np.random.Generator
         )
     kind = options.covariance_type
     if kind == "auto":
-        if sketch._guide is None:
-            raise ValueError(
-                "covariance_type='auto' takes the type that Sketch.design chose, but this sketch was made from given "
-                "centers and scales. Name the covariance type."
-            )
-        kind = sketch._guide.mixture._kind
+        kind = sketch._guide.mixture._kind if sketch._guide else "spherical"
     if options.solver == "alternating" and kind == "full":
         raise ValueError(
             "solver='alternating' has one σ for each component or column. Use solver='auto' for full covariances."

@@ -84,19 +84,19 @@ def test_map(make, weights, name):
     np.testing.assert_array_equal(np.asarray(found), expected, strict=True)
 
 
-def test_map_gives_a_matrix_for_each_row(make, form, request):
-    if form == "dask":
-        request.applymarker(pytest.mark.xfail(raises=ValueError, reason="DaskRows.map adds no axis to its result."))
+def test_map_gives_a_matrix_for_each_row(make):
     found = make().map(lambda block: block.extras["errors"], 1e5, (2, 2), np.float64)
     np.testing.assert_array_equal(np.asarray(found), EXTRAS["errors"], strict=True)
 
 
 @weightings
-def test_extras_may_be_infinite(make, form, weights, request):
-    if form in ("parquet", "csv"):
-        request.applymarker(pytest.mark.xfail(raises=ValueError, reason="Piece.values refuses infinity in any column."))
+def test_extras_may_be_infinite_except_in_a_file(make, form, weights):
     wide = WIDE.copy()
     wide[::2, 3], wide[::3, 4] = -np.inf, np.inf
+    if form in ("parquet", "csv"):
+        with pytest.raises(ValueError, match="finite"):
+            _ = make(wide, weights).survey
+        return
     rows, extras = make(wide, weights), EXTRAS | {"bounds": wide[:, 3:5]}
     assert rows.reduce(lambda block: (len(numbers_of(block, extras)),), 1e5) == (N,)
     found = rows.map(lambda block: block.extras["bounds"], 1e5, (2,), np.float64)

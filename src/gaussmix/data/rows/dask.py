@@ -162,6 +162,7 @@ class DaskRows(Rows):
             functools.partial(_map_partition, job=self._job(function, cost), shape=shape, result_type=dtype),
             chunks=(self.array.chunks[0], *((size,) for size in shape)),
             drop_axis=() if shape else 1,
+            new_axis=list(range(2, 1 + len(shape))) or None,
             meta=np.empty((0, *shape), dtype),
         )
 

@@ -35,7 +35,7 @@ class RowsWithExtras(Rows):
     """`shapes` names the extras in the order of the source's last columns, each with its shape for one row."""
 
     def __init__(self, source: Rows, shapes: Shapes) -> None:
-        self.source = source
+        self.source, self.on_device = source, source.on_device
         self.extra_shapes = shapes
         self.n_rows = source.n_rows
         n_extras = sum(map(math.prod, shapes.values()))
