@@ -5,7 +5,7 @@ from pathlib import Path
 
 SUITES = {
     "iteration": "one EM iteration, beside scikit-learn, and gmmx and pomegranate if they are installed",
-    "real": "default fits to labelled tables, judged on unseen rows, beside scikit-learn (needs --data)",
+    "real": "default fits to tables, speech and images, judged on unseen rows, beside scikit-learn (needs --data)",
     "fits": "whole default fits, predictions and the command line, beside scikit-learn",
     "scaling": "how the time and memory of each feature grow at ten times the rows, columns or components",
     "optimum": "how often the default fit finds the best optimum (part of it needs --data)",

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import sklearn.mixture
+from sklearn.datasets import load_sample_images, make_blobs
+from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.tools import geometric_mean, row, timed
+from benchmarks.tools import geometric_mean, row, start_at, timed
 from gaussmix import GaussianMixture
 
 RIDGES = 1e-4, 1e-3, 1e-2, 0.05, 0.2
@@ -63,4 +65,56 @@ def unseen_rows(folder):
             row(kind, name, len(results), (regrets > 0.1).sum(), ari, 1e3 * geometric_mean(seconds))
 
 
-PARTS = (unseen_rows,)
+def _patches():
+    """8 × 8 grey patches less their means, without the last pixel, which the others determine."""
+    rng = np.random.default_rng(0)
+    greys = [image.mean(axis=2) for image in load_sample_images().images]
+    parts = [extract_patches_2d(grey, (8, 8), max_patches=40_000, random_state=0) for grey in greys]
+    patches = np.concatenate(parts).reshape(-1, 64)
+    patches += rng.uniform(-0.5, 0.5, patches.shape)
+    return np.split(rng.permutation(patches - patches.mean(axis=1, keepdims=True))[:, :-1], [60_000])
+
+
+def _speech(folder):
+    with np.load(folder / "speech.npz") as speech:
+        return speech["train"].astype(float), speech["test"].astype(float)
+
+
+def speech_and_patches(folder):
+    """default fits, with the mean log-density of unseen rows"""
+    row("data", "k", "type", "gaussmix s", "log-density", "scikit-learn s", "log-density", "ratio")
+    for name, (train, test) in ("speech", _speech(folder)), ("patches", _patches()):
+        for k, kind in (64, "diag"), (32, "full"):
+            GaussianMixture(k, covariance_type=kind, max_iter=2).fit(train)  # compiling
+            (quick, ours), (slow, theirs) = (
+                timed(make(k, covariance_type=kind, random_state=0).fit, train)
+                for make in (GaussianMixture, sklearn.mixture.GaussianMixture)
+            )
+            row(name, k, kind, quick, f"{ours.score(test):.2f}", slow, f"{theirs.score(test):.2f}", slow / quick)
+
+
+def many_components(folder):
+    """diagonal fits to speech, beside one iteration of scikit-learn's"""
+    train, test = _speech(folder)
+    GaussianMixture(128, covariance_type="diag", max_iter=2).fit(train)  # compiling
+    row("k", "gaussmix s", "log-density", "one scikit-learn iteration s")
+    for k in 512, 2048:
+        seconds, model = timed(GaussianMixture(k, covariance_type="diag", random_state=0).fit, train)
+        one, two = (
+            timed(sklearn.mixture.GaussianMixture(**start_at(model.mixture_, "diag"), max_iter=steps).fit, train)[0]
+            for steps in (1, 2)
+        )
+        row(k, seconds, f"{model.score(test):.2f}", two - one)
+
+
+def loop_over_k():
+    """k from 1 to 49 on 300 rows of four groups"""
+    X = make_blobs(300, 2, centers=4, random_state=0)[0]
+    row("type", "gaussmix s", "scikit-learn s")
+    for kind in "full", "diag":
+        makers = GaussianMixture, sklearn.mixture.GaussianMixture
+        times = [[timed(make(k, covariance_type=kind).fit, X)[0] for k in range(1, 50)] for make in makers]
+        row(kind, *map(sum, times))
+
+
+PARTS = unseen_rows, speech_and_patches, many_components, loop_over_k

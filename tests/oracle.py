@@ -186,7 +186,7 @@ def anderson(points, images, scales):
 
 
 def stopping_step(
-    path, objectives, mass, rate, tolerance=0, on_change=False, min_gain=0, target=-np.inf, max_steps=None
+    path, objectives, mass, rate, tolerance=0, on_change=False, least_gain=0, target=-np.inf, max_steps=None
 ):
     """The step at which a run should stop, if its statistics follow `path` and converge at a known rate.
 
@@ -201,7 +201,7 @@ def stopping_step(
         if (
             (not on_change and remaining < tolerance)
             or objectives[step] + 4 * (remaining + gain) < target
-            or step_gain + gain < min_gain * (objectives[step] - objectives[0])
+            or max(step_gain, gain) < least_gain
             or step == max_steps
         ):
             return step
@@ -250,7 +250,7 @@ def kmeans(X, weights, uniforms, most_steps):
     for _ in range(most_steps):
         before = cost(centres)
         centres = group_statistics(X, weights, distances(centres).argmin(axis=1), len(centres))[1]
-        if cost(centres) > 0.997 * before:
+        if cost(centres) > (1 - 0.006 / X.shape[1]) * before:
             break
     return distances(centres).argmin(axis=1)
 

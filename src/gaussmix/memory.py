@@ -7,7 +7,7 @@ _LIMIT_FILES = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/me
 
 
 class TooLargeError(MemoryError, ValueError):
-    """The request cannot fit in memory."""
+    """The request cannot fit in memory, or would take hours."""
 
 
 def _available_bytes() -> float:

@@ -83,3 +83,10 @@ def range_edge_warnings(k: int, counts: list[int] | None) -> list[Warning]:
             "range."
         )
     ]
+
+
+def tiling_warning(k: int) -> Warning:
+    return RangeEdgeWarning(
+        f"Stopped at {k} components, since more found no more separate groups: the groups are not Gaussian. A larger "
+        f"range, such as n_components=range({k}, {4 * k}) or -k {k}-{4 * k}, would sharpen the density."
+    )

@@ -119,7 +119,7 @@ STOPS = {
     Stop.CONVERGED: (OVERLAPPING, start_from([-1, 1]), {}),
     Stop.OUT_OF_STEPS: (OVERLAPPING, start_from([-1, 1], max_steps=3), {}),
     Stop.OUT_OF_REACH: (OVERLAPPING, start_from([-1, 1], target=0.0), {}),
-    Stop.SLOW: (OVERLAPPING, start_from([-1, 1]), {"min_relative_gain": 0.01}),
+    Stop.SLOW: (OVERLAPPING, start_from([-1, 1], least_gain=1.0), {}),
     Stop.SINGULAR: (LONE_ROW, start_from([1, 12], [2, 4]), {"tops_up": True}),
     Stop.FAILED: (LONE_ROW, start_from([1, 12], [2, 4]), {}),
 }
@@ -130,7 +130,8 @@ STOPS = {
 def test_each_reason_to_stop(reason, accelerate):
     X, start, options = STOPS[reason]
     (fit,) = run_em(as_rows(X), [start], Settings(np.zeros(2), accelerate=accelerate, **options))
-    assert fit.stop is reason and (fit.converged, fit.failed) == (reason is Stop.CONVERGED, reason is Stop.FAILED)
+    assert fit.stop is reason and fit.failed == (reason is Stop.FAILED)
+    assert fit.converged == (reason in (Stop.CONVERGED, Stop.SLOW))
     assert (fit.n_steps == start.max_steps) == (reason is Stop.OUT_OF_STEPS) and never_falls(fit.trace)
     last_sound = Mixture(fit.params.weights, fit.params.means, fit.params.covariances)
     assert fit.log_likelihood == pytest.approx(log_density(last_sound, X).sum())

@@ -21,9 +21,9 @@ def gaussians(full, seed=0, k=2):
 class Loop:
     """The kernel's arrays, with an M-step that changes nothing. `control` is the first model's."""
 
-    def __init__(self, start, sizes=(2,), tolerance=0.0, min_gain=0.0, on_change=False, accelerate=False):
+    def __init__(self, start, sizes=(2,), tolerance=0.0, on_change=False, accelerate=False):
         self.layout, self.spans = start.layout, spans_of(sizes)
-        self.rules = tolerance, min_gain, on_change, accelerate
+        self.rules = tolerance, on_change, accelerate
         self.state = np.zeros((N_PLANES + 16, *start.array.shape))
         self.state[POINT] = start.array
         self.controls = np.zeros((len(sizes), column.N_CONTROLS))
@@ -158,7 +158,7 @@ def test_an_extrapolation_that_loses_more_than_rounding_gives_way_to_the_plain_s
     [
         ({"tolerance": 1e-4}, column.CONVERGED),
         ({"tolerance": 1e-6, "on_change": True}, column.CONVERGED),
-        ({"min_gain": 1e-3}, column.SLOW),
+        ({"least_gain": 1e-3}, column.SLOW),
         ({"target": 0.01}, column.OUT_OF_REACH),
         ({"max_steps": 7}, column.OUT_OF_STEPS),
     ],
@@ -167,8 +167,9 @@ def test_a_geometric_climb_stops_where_the_plain_rule_does(full, rate, rule, rea
     goal = gaussians(full)
     path = [Statistics(goal.array + rate**t * (near(goal, 0.01).array - goal.array), goal.layout) for t in range(200)]
     objectives = -(rate ** (2 * np.arange(199)))
-    loop = Loop(path[0], **{name: value for name, value in rule.items() if name not in ("target", "max_steps")})
+    loop = Loop(path[0], tolerance=rule.get("tolerance", 0.0), on_change=rule.get("on_change", False))
     loop.control[[column.TARGET, column.MAX_STEPS]] = rule.get("target", -np.inf), rule.get("max_steps", 1000)
+    loop.control[column.LEAST_GAIN] = rule.get("least_gain", 0)
     for image, objective in zip(path[1:], objectives, strict=True):
         if len(loop.spans):
             loop.step(image, objective)

@@ -58,3 +58,9 @@ def test_equal_rows_have_no_spread_at_any_offset(full):
     X, weights = read_only(np.full((50, 2), 1e12 + 0.1)), rows(50, 2)[1]
     found = group_statistics(X, weights, np.zeros(50, np.intp), 1, Layout.of(2, full))
     assert (found.means == X[0]).all() and not found.covariances.any()
+
+
+def test_the_power_method_cuts_across_the_one_direction_that_parts_two_groups():
+    X, labels = oracle.groups(0, [np.zeros(60), np.full(60, 0.8)], [150, 150])
+    found = kmeans(read_only(X), read_only(np.ones(300)), 2, np.ones((1, 60)), np.random.default_rng(0), power_steps=6)
+    assert oracle.agreement(labels, found) > 0.97

@@ -1,10 +1,8 @@
 """What the commands share: notices, progress, and checks on their arguments."""
 
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
 
 from gaussmix.data.tables.layout import TextOptions
 from gaussmix.distribution.mixture import Mixture
@@ -13,7 +11,6 @@ from gaussmix.text.describe import printable
 from gaussmix.text.described import Uncertainty
 from gaussmix.text.render import as_text
 
-_QUIET_SECONDS = 1.0
 PICTURE_ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
@@ -63,37 +60,3 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | str]) 
 def check_ending(path: Path | None, endings: Sequence[str], option: str) -> None:
     if path is not None and path.suffix.lower() not in endings and not (path.exists() and not path.is_file()):
         raise ValueError(f"{option} takes a name that ends in {', '.join(filter(None, endings))}; got {path}.")
-
-
-class Progress:
-    """A bar on standard error, which appears once the work has taken a while. Off a terminal it is silent."""
-
-    def __init__(self) -> None:
-        self._began, self._passes = time.monotonic(), 0
-        self._bar: Any = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.stop()
-
-    def show(self, text: str, now: bool = False) -> None:
-        if self._bar is None and sys.stderr.isatty() and (now or time.monotonic() > self._began + _QUIET_SECONDS):
-            from rich import console, progress
-
-            parts = (
-                progress.BarColumn(),
-                progress.TimeElapsedColumn(),
-                progress.TextColumn("{task.description}", markup=False),
-            )
-            self._bar = progress.Progress(*parts, console=console.Console(stderr=True), transient=True)
-            self._bar.add_task(text, total=None)
-            self._bar.start()
-        if self._bar is not None:
-            self._bar.update(self._bar.task_ids[0], description=text)
-
-    def on_pass(self, stage: str, step: int, likelihood: float) -> None:
-        self._passes += 1
-        self.show(f"{stage}: pass {self._passes:,}")

@@ -15,7 +15,6 @@ import numpy as np
 from gaussmix.checks import check_choice
 from gaussmix.cli.console import (
     PICTURE_ENDINGS,
-    Progress,
     check_ending,
     check_outputs,
     is_standard_output,
@@ -29,6 +28,7 @@ from gaussmix.data.tables.reader import Files, expand
 from gaussmix.em.options import CRITERIA, Options
 from gaussmix.fitting.fit import fit_mixture
 from gaussmix.inference.findings import Findings
+from gaussmix.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Gene
     if request.replicates:
         from gaussmix.inference.bootstrap import bootstrap_em
 
-        progress.show("Bootstrapping", now=True)
+        progress.show("Bootstrapping")
         bootstrap = bootstrap_em(rows, result.mixture, result.fit.family, result.settings, request.replicates, rng)
     return Findings(
         result.mixture,
@@ -131,7 +131,7 @@ def _by_moments(rows: Rows, request: Request, progress: Progress, rng: np.random
     from gaussmix.moments.fit import MomentOptions, fit_sketch, make_sketch
 
     options = MomentOptions(_counts(request.k), _family_names(request.covariance))
-    progress.show("Sketching", now=True)
+    progress.show("Sketching")
     sketch = make_sketch(rows, options, rng)
     progress.show("Fitting the sketch")
     result = fit_sketch(sketch, options, rng)
@@ -172,16 +172,14 @@ def run(source: Source, request: Request, outputs: Outputs) -> None:
     notes = [f"Using {files.describe()}.", *files.notes]
     for note in notes:
         notice(note)
-    with Progress() as progress:
-        progress.show("Reading", now=files.is_large)
-        with _opened(files, source) as rows:
-            fit = _by_em if request.method == "em" else _by_moments
-            findings = fit(rows, request, progress, np.random.default_rng(request.seed))
-            if outputs.model:
-                findings.mixture.save(outputs.model)
-            if outputs.plot or outputs.report:
-                more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-                _draw(findings, rows, outputs, f"Gaussian mixture of {Path(files.tables[0].label).name}{more}", notes)
+    with Progress() as progress, _opened(files, source) as rows:
+        fit = _by_em if request.method == "em" else _by_moments
+        findings = fit(rows, request, progress, np.random.default_rng(request.seed))
+        if outputs.model:
+            findings.mixture.save(outputs.model)
+        if outputs.plot or outputs.report:
+            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+            _draw(findings, rows, outputs, f"Gaussian mixture of {Path(files.tables[0].label).name}{more}", notes)
     print_model(findings.mixture, outputs.as_json, findings.uncertainty, warnings=False)
     for warning in findings.mixture.fit_info["warnings"]:
         notice(f"Warning: {warning}")

@@ -8,7 +8,6 @@ import numpy as np
 from gaussmix.arrays import Array
 from gaussmix.cli.console import (
     PICTURE_ENDINGS,
-    Progress,
     check_ending,
     check_outputs,
     is_standard_output,
@@ -32,6 +31,7 @@ from gaussmix.data.tables.writer import (
 from gaussmix.distribution.mixture import Mixture
 from gaussmix.files import replacing
 from gaussmix.memory import require_memory
+from gaussmix.progress import Progress
 from gaussmix.text.describe import count
 
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt")
@@ -102,7 +102,7 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
 
     database, parts, n_blank, has_formulas = files.database, [], 0, False
     with Progress() as progress, blaming("the output", "write"):
-        progress.show("Predicting", now=files.is_large)
+        progress.show("Predicting")
         for i, table in enumerate(files.tables):
             table.read_as_written()
             results = _on_disk(files.rows(only=i), mixture, database)

@@ -16,6 +16,7 @@ from gaussmix.checks import checked_names, frozen, is_whole, make_rng
 from gaussmix.data.inputs import as_rows, check_columns
 from gaussmix.data.rows.base import Rows
 from gaussmix.distribution.draws import draw_parameters, draw_rows
+from gaussmix.distribution.modes import find_modes
 from gaussmix.distribution.test_functions import SphericalTestFunctions, checked_test_functions
 from gaussmix.estep.density import Density
 from gaussmix.files import PathLike, reading_document, write_document
@@ -268,6 +269,27 @@ class Mixture:
             else np.diag(self._weights @ self.variances)
         )
         return within + (centred.T * self._weights) @ centred
+
+    def modes(self) -> tuple[Array, Array]:
+        """The peaks of the density, and the peak that each component's mean climbs to.
+
+        Components that share a peak are one group whose shape is not Gaussian, so `groups[model.predict(X)]` labels
+        rows by group. Two peaks are one if the density between them dips by less than a tenth of the lower.
+
+        Returns
+        -------
+        peaks : ndarray of shape (g, d)
+            In the order of their first components.
+        groups : ndarray of shape (k,)
+            For each component, its row of `peaks`.
+
+        Examples
+        --------
+        >>> from gaussmix import Mixture
+        >>> Mixture([0.4, 0.2, 0.4], [0, 1, 9], [1, 4, 1]).modes()[1].tolist()
+        [0, 0, 1]
+        """
+        return find_modes(self._density)
 
     def _univariate(self, what: str) -> tuple[Array, Array, Array]:
         if self.n_features > 1:

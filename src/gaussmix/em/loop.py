@@ -52,12 +52,16 @@ class _Loop:
 
         depth = min(_MOST_SECANTS, max(1, _STATE_VALUES // params.array.size)) if settings.accelerate else 1
         self.state = np.zeros((N_PLANES + 2 * depth, *params.array.shape))
-        self.state[POINT] = params.array
+        self.state[POINT] = Statistics.joined([start.statistics or start.point for start in starts]).array
         self.point = Statistics(self.state[POINT], params.layout)
         self.controls = np.zeros((len(starts), column.N_CONTROLS))
         self.controls[:, column.OBJECTIVE] = [start.previous_objective for start in starts]
         self.controls[:, column.MAX_STEPS] = [start.max_steps for start in starts]
         self.controls[:, column.TARGET] = [start.target for start in starts]
+        self.controls[:, column.LEAST_GAIN] = [start.least_gain for start in starts]
+        self.controls[:, column.FREE_STEPS] = [
+            settings.free_work / (rows.n_rows * pass_cost(k, params.layout)) for k in sizes
+        ]
         self.controls[:, column.LIKELIHOOD] = -np.inf
         self.controls[:, column.STEP_LENGTH] = 1.0
         self.history: list[Array] = []
@@ -84,7 +88,7 @@ class _Loop:
             settings.floor[:-1] + settings.ridge,
             np.empty((2, state.shape[2])),
         )
-        stopping = settings.tolerance, settings.min_relative_gain, settings.stops_on_change, settings.accelerate
+        stopping = settings.tolerance, settings.stops_on_change, settings.accelerate
         while True:
             totals, error = self._read()
             m_step.amend(totals.sums)
@@ -153,6 +157,8 @@ def run_em(rows: Rows, starts: Sequence[Start], settings: Settings) -> list[Fit]
     is_small = rows.in_memory and len(starts) > 1 and rows.n_rows * max(costs) < _SMALL_PASS
     work_each = min(max(rows.n_rows * sum(costs) / 3, _SMALL_PASS / 3), _SMALL_PASS) if is_small else np.inf
     batches = _batches(starts, costs, work_each / rows.n_rows)
+    if not choose_e_step(rows).takes_batches:
+        batches, is_small = [[i] for i in range(len(starts))], False
     fits: dict[int, Fit] = {}
 
     def run(batch: list[int]) -> dict[int, Fit]:

@@ -62,7 +62,6 @@ class Options:
     fixed: Any = None
     # Gives starting statistics for (rows, their weights, k, full layout), in place of the search.
     starter: Callable[[Array, Array, int, bool], Statistics] | None = None
-    thorough: bool = True  # whether near misses buy a longer search, on more rows
     warm: WarmStart | None = None
     # Hears the stage's name, the step, and the best likelihood per row so far.
     progress: Callable[[str, int, float], None] | None = None

@@ -10,7 +10,7 @@ from gaussmix.arrays import Array, read_only
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.base import LARGEST, Rows, Sample
 from gaussmix.data.rows.block import Block, column_label
-from gaussmix.em.resolution import Resolution, describe_column
+from gaussmix.em.resolution import Resolution, describe_columns
 from gaussmix.kernels.linalg import whiteners
 from gaussmix.kernels.partition import group_statistics
 from gaussmix.parameters.layout import Layout, Statistics
@@ -38,8 +38,7 @@ class Pilot:
             raise ValueError(
                 f"Values in {column_label(source.names, int(huge.argmax()))} are too large to square. Rescale them."
             )
-        described = np.array([describe_column(column) for column in ordered]).T.copy()
-        self.n_distinct, self.step, self._median_gaps, self.scale, spans = described
+        self.n_distinct, self.step, self._median_gaps, self.scale, spans = describe_columns(ordered)
         self.constant = self.scale == 0
         if (tiny := ~self.constant & (self.scale < 1 / LARGEST)).any():
             raise ValueError(

@@ -31,7 +31,7 @@ class Settings:
     tolerance: float = 1e-4  # a bound on the total gain that remains
     stops_on_change: bool = False  # whether it bounds the change per row instead, as in scikit-learn
     retune_tolerance: float = 1e-4  # the total gain below which a new tuning is not worth another stage
-    min_relative_gain: float = 0.0  # stop once a step gains less than this share of what the run has gained
+    free_work: float = 0.0  # nanoseconds by `pass_cost` that a run may take before its `least_gain` applies
     accelerate: bool = True
     may_pool: bool = False  # whether the statistics of a tied fit may give every component the pooled covariance
     on_pass: Callable[[int, float], None] | None = None  # hears the step number and the best objective
@@ -71,7 +71,7 @@ class Stop(enum.Enum):
     CONVERGED = controls.CONVERGED
     OUT_OF_STEPS = controls.OUT_OF_STEPS
     OUT_OF_REACH = controls.OUT_OF_REACH  # of its target
-    SLOW = controls.SLOW  # by `min_relative_gain`
+    SLOW = controls.SLOW  # A step's gain was not worth its price.
     SINGULAR = controls.SINGULAR  # The fit has the last sound parameters, which a new tuning can go on from.
     FAILED = enum.auto()  # It met a singular covariance, and nothing can go on from it.
 
@@ -84,6 +84,7 @@ class Start(NamedTuple):
     statistics: Statistics | None = None  # With `params`, they only choose the tuning.
     params: Parameters | None = None
     target: float = -np.inf  # give up once this objective is out of reach
+    least_gain: float = 0.0  # stop once a step gains less than this, in total
     tuning: Tuning = PLAIN
     reweigh: Callable[[Block], Array] | None = None  # its own weights for each block, in place of the rows'
     previous_objective: float = -np.inf  # one step ago, for a warm start
@@ -125,7 +126,7 @@ class Fit(NamedTuple):
 
     @property
     def converged(self) -> bool:
-        return self.stop is Stop.CONVERGED
+        return self.stop is Stop.CONVERGED or self.stop is Stop.SLOW
 
     @property
     def failed(self) -> bool:

@@ -5,35 +5,28 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussmix.arrays import Array
-from gaussmix.kernels.steps import find_steps, steps_near
-
-_FEW = 10  # values, which chance does not put much closer together than their cluster's density says
+from gaussmix.kernels.steps import find_steps, measure_columns, steps_near
 
 
-class Column(NamedTuple):
-    n_distinct: int
-    least_gap: float  # between distinct values
-    median_gap: float
-    scale: float  # the standard deviation of its tightest large cluster
-    least_span: float  # of a few distinct values
+class Columns(NamedTuple):
+    """Each is (d,), and 0 for a constant column but for its count."""
+
+    n_distinct: Array
+    least_gaps: Array  # between distinct values
+    median_gaps: Array
+    scales: Array  # the standard deviation of the column's tightest large cluster
+    least_spans: Array  # of a few distinct values
 
 
-def describe_column(ordered: Array) -> Column:
-    """`ordered` is sorted, with any NaN last."""
-    distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]]])
-    if len(distinct) < 2:
-        return Column(1, 0.0, 0.0, 0.0, 0.0)
-    # The shortest stretch that holds a fifth of the distinct values is half a standard deviation of a Gaussian.
-    reach = max(len(distinct) // 5, min(len(distinct) // 2, 8))
-    scale = (distinct[reach:] - distinct[:-reach]).min() * len(distinct) / (2.5 * reach)
-    gaps = distinct[1:] - distinct[:-1]
-    gaps.partition(middle := (len(gaps) - 1) // 2)
-    return Column(
-        len(distinct),
-        gaps[: middle + 1].min(),
-        gaps[middle],
-        scale,
-        (distinct[_FEW:] - distinct[:-_FEW]).min(initial=scale),
+def describe_columns(ordered: Array) -> Columns:
+    """`ordered` is (d, n), with each column sorted and any NaN last."""
+    gaps, found = np.full(ordered.shape, np.inf), np.zeros((3, len(ordered)))
+    measure_columns(ordered, np.empty(ordered.shape[1]), gaps, found)
+    gaps.sort(axis=1)
+    counts = found[0].astype(np.intp)
+    medians = gaps[np.arange(len(gaps)), np.maximum(counts - 2, 0) // 2]
+    return Columns(
+        counts, np.where(counts > 1, gaps[:, 0], 0.0), np.where(counts > 1, medians, 0.0), found[1], found[2]
     )
 
 

@@ -62,6 +62,8 @@ class EStep(ABC):
     block are called from many threads. With `may_round`, arithmetic may be as coarse as the rows' own type.
     """
 
+    takes_batches = True  # whether several models can share a pass
+
     def __init__(self, rows: Rows, models: Models, may_round: bool = False) -> None:
         self.models = models
 

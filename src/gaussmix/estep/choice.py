@@ -6,6 +6,7 @@ from gaussmix.data.rows.base import Rows
 from gaussmix.estep.base import EStep
 from gaussmix.estep.dense import Dense
 from gaussmix.estep.missing import MissingValues
+from gaussmix.estep.pruned import Pruned
 
 
 def _on_device() -> type[EStep]:
@@ -19,6 +20,7 @@ SUPPORT: dict[tuple[str, str], Callable[[], type[EStep]] | str] = {
     ("complete", "CPU"): lambda: Dense,
     ("complete", "GPU"): _on_device,
     ("missing", "CPU"): lambda: MissingValues,
+    ("shortlists", "CPU"): lambda: Pruned,
     ("missing", "GPU"): (
         "The data has missing values (NaN), which the GPU path does not cover. Fit it on the CPU: pass "
         "device='cpu' or, for a tensor, X.cpu()."

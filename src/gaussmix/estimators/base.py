@@ -20,6 +20,7 @@ from gaussmix.inference.uncertainty import Bootstrap
 from gaussmix.notices import NotConverged
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters
+from gaussmix.progress import Progress
 from gaussmix.text.render import as_text
 
 _PARAMETERS = ("weights_", "means_", "covariances_", "precisions_cholesky_")
@@ -249,7 +250,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
                 raise ValueError(
                     "These are not the rows that were fitted. Pass bootstrap the same X and sample_weight as fit."
                 )
-        self.bootstrap_ = self._bootstrap(rows, n_replicates, rng)
+        with Progress("Bootstrapping"):
+            self.bootstrap_ = self._bootstrap(rows, n_replicates, rng)
         return self.bootstrap_
 
     def summary(self) -> str:

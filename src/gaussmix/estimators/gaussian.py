@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from gaussmix.fitting.online import Stream
 from gaussmix.inference.bootstrap import bootstrap_em
 from gaussmix.inference.uncertainty import Bootstrap
 from gaussmix.parameters.criteria import criteria
+from gaussmix.progress import Progress
 
 # Steps of scikit-learn's loop, which its subclasses override to change the model. The fused passes call none of them.
 _HOOKS = (
@@ -35,8 +37,8 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
     Parameters
     ----------
     n_components : int, sequence of int or "auto", default=1
-        The number of components. `criterion` chooses within a sequence. "auto" starts with 1 to 9, and widens the range
-        while the best is near its top.
+        The number of components. `criterion` chooses within a sequence. "auto" tries 1 to 9, and more while they find
+        more separate groups.
     covariance_type : str or sequence of str, default="full"
         The family: "full", "tied", "diag", "spherical", or one of mclust's 14 codes such as "VEV" ("E" or "V" for one
         column). `criterion` chooses within a sequence, or with "auto" among all of mclust's.
@@ -48,8 +50,8 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
     solver : str, default="auto"
         "auto" is accelerated, and rejects a leap that would lower the objective. "em" takes textbook steps.
     tol : float or "auto", default="auto"
-        "auto" stops when the gain still to be had is negligible. A number stops when a step changes the mean
-        log-likelihood by less, as in scikit-learn.
+        "auto" stops when the gain still to be had is negligible or, on large data, not worth its time. A number stops
+        when a step changes the mean log-likelihood by less, as in scikit-learn.
     reg_covar : float or "auto", default="auto"
         "auto" keeps variances as coarse as the data's rounding, and leaves well-resolved fits exact. A number is added
         to every variance instead, and turns the prior off.
@@ -211,8 +213,12 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         self
             The fitted estimator.
         """
-        rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
-        result = fit_mixture(rows, *self._request(rows, self.warm_start and self.__sklearn_is_fitted__()))
+        with Progress(is_wanted=not self.verbose) as progress:
+            rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
+            options, rng = self._request(rows, self.warm_start and self.__sklearn_is_fitted__())
+            result = fit_mixture(
+                rows, replace(options, progress=progress.on_pass) if progress.is_visible else options, rng
+            )
         if self.verbose:
             print(
                 f"{'Converged' if result.fit.converged else 'Did not converge'} after {result.fit.n_steps} iterations."

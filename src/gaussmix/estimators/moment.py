@@ -19,6 +19,7 @@ from gaussmix.moments.design import pilot_size
 from gaussmix.moments.fit import MomentOptions, MomentResult, fit_sketch, make_sketch
 from gaussmix.moments.sketch import Sketch
 from gaussmix.parameters.families import Family
+from gaussmix.progress import Progress
 
 
 class MomentMixture(MixtureEstimator):
@@ -168,8 +169,11 @@ class MomentMixture(MixtureEstimator):
         rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
         options = self._options()
         rng = make_rng(self.random_state)
-        sketch = make_sketch(rows, options, rng)
-        return self._finish(sketch, fit_sketch(sketch, options, rng), rows.dtype)
+        with Progress("Sketching") as progress:
+            sketch = make_sketch(rows, options, rng)
+            progress.show("Fitting the sketch")
+            result = fit_sketch(sketch, options, rng)
+        return self._finish(sketch, result, rows.dtype)
 
     def fit_sketch(self, sketch: Sketch) -> Self:
         """Fit to a sketch, without the data.

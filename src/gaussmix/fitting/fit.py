@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import is_auto
 from gaussmix.data.rows.base import Rows
 from gaussmix.distribution.mixture import Mixture
 from gaussmix.em.loop import run_em
@@ -16,12 +17,16 @@ from gaussmix.estep.choice import choose_e_step
 from gaussmix.fitting.diagnosis import find_warnings
 from gaussmix.fitting.given import fit_given
 from gaussmix.fitting.initial import initial_values, parse_fixed
-from gaussmix.memory import require_memory
+from gaussmix.memory import TooLargeError, require_memory
+from gaussmix.notices import tiling_warning
 from gaussmix.parameters.families import Family, resolve_families
+from gaussmix.search.effort import EFFORT
+from gaussmix.search.ranges import count_groups
 from gaussmix.search.selection import Selection
-from gaussmix.search.strategy import FIRST_RANGE, Strategy, pilot_size
+from gaussmix.search.strategy import Outcome, Strategy, pilot_size
 
 _PARAMETER_COPIES = 20  # the loop's state, the sums in flight, and the results
+_MOST_ALGEBRA = 1e11  # components × columns³. Each of a fit's hundreds of steps then takes many seconds.
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,18 @@ def _runners_up(selection: Selection) -> list[dict[str, Any]]:
     ]
 
 
+def _families_left_out(
+    asked: list[Family], tried: list[Family], selection: Selection, counts: list[int] | None
+) -> dict[str, list[str]]:
+    top = min(max(k for _, k in selection.fits), EFFORT.first_range)
+    finished = {family for family, k in selection.fits if k >= top or counts is not None}
+    left_out = {
+        "unsupported_families": [family.name for family in asked if family not in tried],
+        "dropped_families": [family.name for family in tried if family not in finished and counts is None],
+    }
+    return {key: names for key, names in left_out.items() if names}
+
+
 def _from_given_starts(
     rows: Rows,
     pilot: Pilot,
@@ -59,15 +76,19 @@ def _from_given_starts(
     options: Options,
     settings: Settings,
     rng: np.random.Generator,
-) -> Selection:
+) -> Outcome:
     selection = Selection(
         options.criterion, rows.survey.mass, settings.fixed.n_parameters(families[0]) if settings.fixed else 0
     )
     for k in counts or range(1, rows.survey.n_used + 1):
-        if counts is None and k > max(FIRST_RANGE, selection.ranked()[0].k + 2 if selection.fits else 0):
-            break
+        if counts is None and k > EFFORT.first_range:
+            best = selection.ranked()[0]
+            if k > best.k + 2:
+                break
+            if count_groups(best) < best.k - 2:  # More components would only refine the groups' shapes.
+                return Outcome(selection, is_cut_short=best.k == k - 1)
         selection.offer(fit_given(rows, pilot, family, k, options, settings, rng) for family in families)
-    return selection
+    return Outcome(selection)
 
 
 def _with_plain_likelihoods(fits: list[Fit], rows: Rows, settings: Settings) -> list[Fit]:
@@ -87,11 +108,17 @@ def _with_plain_likelihoods(fits: list[Fit], rows: Rows, settings: Settings) -> 
 def _check_request(rows: Rows, families: list[Family], options: Options) -> list[int] | None:
     """Refuse what cannot be done, the cheapest checks first. Returns the numbers of components to try."""
     d = rows.n_columns
-    largest = max(component_counts(options.n_components, rows.n_rows) or [FIRST_RANGE])
+    largest = max(component_counts(options.n_components, rows.n_rows) or [EFFORT.first_range])
     needed = 8 * _PARAMETER_COPIES * largest * max(family.layout.width for family in families)
     require_memory(
         needed, f"Fitting {largest} components to {d} columns", "Use fewer of either, or a diagonal covariance"
     )
+    if any(family.full for family in families) and largest * d**3 > _MOST_ALGEBRA and not options.has_all_inits:
+        raise TooLargeError(
+            f"Fitting {largest} covariance matrices to {d} columns would take too long: components × columns³ is "
+            f"limited to {_MOST_ALGEBRA:.0e}. Use a diagonal covariance ('diag'), or fewer columns, such as the first "
+            "principal components."
+        )
     rows.require_observations()
     choose_e_step(rows)
     counts = component_counts(options.n_components, rows.survey.n_used)
@@ -107,9 +134,12 @@ def _check_request(rows: Rows, families: list[Family], options: Options) -> list
 
 
 def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Result:
-    families = resolve_families(options.covariance_type, rows.n_columns)
+    asked = resolve_families(options.covariance_type, rows.n_columns)
+    # With no more rows than columns a matrix is mostly its prior, yet the criteria would charge for all of it.
+    is_wide = is_auto(options.covariance_type) and rows.n_rows <= rows.n_columns
+    families = [family for family in asked if not (is_wide and family.full)]
     counts, survey = _check_request(rows, families, options), rows.survey
-    size = pilot_size(rows.n_rows, families, counts or list(range(1, FIRST_RANGE + 1)))
+    size = pilot_size(rows.n_rows, families, counts or list(range(1, EFFORT.first_range + 1)))
     pilot = Pilot.draw(rows, min(size, GLANCE) if options.warm or options.has_all_inits else size, rng)
     settings = options.settings(pilot, survey.mass, survey.n_observations, "Fitting")
     if options.fixed and counts:
@@ -118,13 +148,15 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
             fixed=parse_fixed(options.fixed, counts[0], families[0], initial_values(options, families[0], counts[0])),
         )
     if options.has_inits or options.warm or options.starter:
-        selection = _from_given_starts(rows, pilot, families, counts, options, settings, rng)
+        selection, is_cut_short = _from_given_starts(rows, pilot, families, counts, options, settings, rng)
     else:
-        selection = Strategy(rows, pilot, families, counts, options, settings, rng).run()
+        selection, is_cut_short = Strategy(rows, families, counts, options, settings, rng).run(pilot)
 
     selection = selection.with_fits(_with_plain_likelihoods(list(selection.fits.values()), rows, settings))
     fit = selection.ranked()[0] if options.has_inits or options.warm else selection.ranked()[0].in_order()
     warnings = find_warnings(fit, selection, rows, pilot, counts, options)
+    if is_cut_short:
+        warnings.append(tiling_warning(fit.k))
     record = {
         "method": "em",
         "covariance_type": fit.family.name,
@@ -142,6 +174,7 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
         "degenerate": bool(fit.degeneracies),
         "rounded_columns": rounded_columns(fit),
         "n_models": len(selection.fits),
+        **_families_left_out(asked, families, selection, counts),
         "runners_up": _runners_up(selection),
         "warnings": list(map(str, warnings)),
     }

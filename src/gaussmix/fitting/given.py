@@ -16,7 +16,8 @@ from gaussmix.fitting.initial import InitialValues, initial_values
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters, Statistics
 from gaussmix.search.driver import sampling_noise
-from gaussmix.search.moves import Moves, from_labels, partitions
+from gaussmix.search.moves import Moves
+from gaussmix.search.partitions import from_labels, partitions
 
 _STARTER_VALUES = 2**22  # scikit-learn's starts see this much of the data, or all of it
 
@@ -29,7 +30,7 @@ def _matching_statistics(
         units = np.ones(pilot.d) if family.is_spherical else np.where(pilot.constant, 1, pilot.scale)
         nearest = Density(Parameters.of(np.ones(k), given.means, np.tile(units**2, (k, 1))))
         return from_labels(pilot, nearest.score(pilot.filled).labels.astype(np.intp), k, family.full)
-    statistics = from_labels(pilot, next(partitions(pilot, k, family.is_spherical, family.full, rng)), k, family.full)
+    statistics = next(partitions(pilot, family, k, rng))
     statistics = statistics[np.argsort(statistics.means[:, 0])]
     if given.weights is not None and np.ptp(given.weights) > 0:
         wanted, found = given.weights, statistics.weights
@@ -45,7 +46,7 @@ def _reseeded(fit: Fit, pilot: Pilot, rng: np.random.Generator) -> Statistics | 
     empty = [c for c, _ in fit.degeneracies if fit.statistics.weights[c] * pilot.n < NO_ROWS]
     if not empty:
         return None
-    halves, gains = Moves(fit, pilot, rng).first_splits
+    halves, gains = Moves(fit, pilot.rows, pilot, rng).first_cuts
     statistics, donor = fit.statistics.copy(), int(gains.argmax())
     statistics[[donor, empty[0]]] = halves[2 * donor : 2 * donor + 2]
     return statistics if gains[donor] > 0 and donor not in empty else None
@@ -59,12 +60,10 @@ def _all_alike(start: Start) -> bool:
 def _escaped(fit: Fit, rows: Rows, pilot: Pilot, options: Options, settings: Settings, rng: np.random.Generator) -> Fit:
     """Identical components can settle on a trivial difference without ever parting. Part them, if that pays."""
     model = fit.family, fit.k
-    statistics = from_labels(
-        pilot, next(partitions(pilot, model[1], False, fit.family.full, rng)), model[1], fit.family.full
-    )
+    statistics = next(partitions(pilot, *model, rng))
     to_beat = fit.log_evidence + sampling_noise(model)
     parted = run_tuned_em(rows, pilot, [Start(fit.family, options.max_iter, statistics, target=to_beat)], settings)
-    is_trivial = Moves(fit, pilot, rng).merges[1][0] < 0.1 / model[1]
+    is_trivial = Moves(fit, pilot.rows, pilot, rng).merges[0][1] < 0.1 / model[1]
     return parted[0] if is_trivial and parted[0].log_evidence > to_beat else fit
 
 

@@ -123,7 +123,7 @@ class Stream:
 
     def _searched(self, like: Rows, options: Options, rng: np.random.Generator) -> Stream:
         sample = self.reservoir.rows(like)
-        found, current = fit_mixture(sample, replace(options, thorough=False), rng), self.result.fit
+        found, current = fit_mixture(sample, options, rng), self.result.fit
         if self.reservoir.threshold and (found.fit.family, found.fit.k) == (
             current.family,
             current.k,

@@ -45,7 +45,6 @@ def advance(
     scratch: Array,
     error: float,
     tolerance: float,
-    min_relative_gain: float,
     stops_on_change: bool,
     accelerate: bool,
 ) -> int:
@@ -80,9 +79,7 @@ def advance(
             if stops_on_change:
                 reason = stop_on_change(control, objective, tolerance * mass)
             else:
-                reason = stop_on_remaining_gain(
-                    control, params[start:stop], d, objective, step_gain, mass, tolerance, min_relative_gain
-                )
+                reason = stop_on_remaining_gain(control, params[start:stop], d, objective, step_gain, mass, tolerance)
             if control[IS_EXTRAPOLATED]:
                 control[STEP_LENGTH] = min(1.0, 2 * control[STEP_LENGTH])
             if accelerate and not control[IS_LAST_STEP] and control[SLOWNESS] > _WORTH_ACCELERATING:

@@ -7,7 +7,8 @@
     STEPS,
     MAX_STEPS,
     TARGET,  # a model that cannot reach this objective is abandoned
-    BASELINE,  # the target, or without one the first objective
+    LEAST_GAIN,  # that a step must bring,
+    FREE_STEPS,  # after this many
     STOP,  # one of the reasons below
     IS_LAST_STEP,  # under scikit-learn's rule, which takes one more step after the change that was small enough
     IS_ACCEPTED,  # whether the parameters of the last pass were kept
@@ -17,6 +18,6 @@
     SLOWNESS,  # 1 / (1 − rate) of the slowest mode of convergence seen lately
     DEPTH,  # how many secants are stored
     N_CONTROLS,
-) = range(16)
+) = range(17)
 
 RUNNING, CONVERGED, OUT_OF_STEPS, OUT_OF_REACH, SLOW, SINGULAR = range(6)

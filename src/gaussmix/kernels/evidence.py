@@ -26,8 +26,12 @@ def _log_evidence(eigenvalues: Array, dofs: Array, block: int, log_strength: flo
     total *= d / block
     for c in range(len(dofs)):
         total -= d * dofs[c] / 2 * log_strength
-        for j in range(d):
-            total -= (prior_dof + dofs[c]) / 2 * math.log1p(eigenvalues[c, j] / strength)
+        product, logs, scale = 1.0, 0.0, 1 / strength
+        for j in range(d):  # One logarithm for many factors, since they are most of the work.
+            product *= 1 + eigenvalues[c, j] * scale
+            if product > 1e100:
+                product, logs = 1.0, logs + math.log(product)
+        total -= (prior_dof + dofs[c]) / 2 * (logs + math.log(product))
     return total
 
 

@@ -11,6 +11,7 @@ from gaussmix.kernels.densities import plain_distance
 from gaussmix.kernels.linalg import add_scaled, copy, dot, fill
 from gaussmix.parameters.layout import Layout, Statistics
 
+_LEAST_FALL = 0.006  # of one column's share of the cost, below which Lloyd's steps stop
 _WEIGHT, _NEAREST, _LABEL, _N_LINES = range(4)
 
 
@@ -46,6 +47,32 @@ def _try_centre(points: Array, n: int, centre: Array, label: int, lines: Array) 
     return total(cost)
 
 
+@helper
+def _seed_along_widest(rows: Array, weights: Array, mass: float, steps: int, first: int, centres: Array) -> None:
+    """Two centres either side of the rows' mean, along their principal axis, by the power method from row `first`.
+
+    In many columns, Lloyd's steps from two random rows seldom find that axis.
+    """
+    d = rows.shape[1]
+    mean, axis, image = centres[0, :d], centres[1, :d], centres[2, :d]
+    fill(mean, 0.0)
+    for i in range(len(rows)):
+        add_scaled(mean, weights[i] / mass, rows[i], d)
+    copy(axis, rows[first])
+    add_scaled(axis, -1.0, mean, d)
+    for _ in range(steps):
+        length, level = math.sqrt(dot(axis, axis, d)), dot(mean, axis, d)
+        fill(image, 0.0)
+        for i in range(len(rows)):
+            add_scaled(image, weights[i] / mass * (dot(rows[i], axis, d) - level), rows[i], d)
+        # The image of a unit vector is about a variance long, and its root is the step from the mean.
+        size = math.sqrt(length * math.sqrt(dot(image, image, d)))
+        for a in range(d):
+            axis[a] = image[a] / size if size > 0 else 0.0
+    for a in range(d):
+        mean[a], axis[a] = mean[a] - axis[a], mean[a] + axis[a]
+
+
 @kernel
 def _kmeans(
     values: Array,
@@ -55,6 +82,7 @@ def _kmeans(
     metrics: Array,
     uniforms: Array,
     most_steps: int,
+    power_steps: int,
     scaled: Array,
     points: Array,
     lines: Array,
@@ -67,9 +95,10 @@ def _kmeans(
     order, bounds: (n,) and (groups + 1,); group g has the rows order[bounds[g] : bounds[g + 1]]
     metrics: (1 or groups, d or d²), scales or a flat lower-triangular whitening
     uniforms: (groups, k, trials), the random numbers that draw the candidates for each centre
+    power_steps: if not 0, k is 2 and the centres start along the group's principal axis instead
     scaled, points: (n, d) and (d, n + WIDE) of scratch, for the rows in the metric and their transpose
     lines: (3, n + WIDE) of scratch, for each row's weight, least squared distance and label
-    centres: (k, d + 1) of scratch, with each one's weight last
+    centres: (k + 1, d + 1) of scratch, with each one's weight last
     labels: (n,), which gets group × k + the row's part
     """
     d, k = values.shape[1], uniforms.shape[1]
@@ -89,14 +118,19 @@ def _kmeans(
             mass += weights[members[i]]
         fill(lines[_NEAREST, : n + WIDE], math.inf)
         cost = mass
-        for c in range(k):
-            best, least = 0, math.inf
-            for trial in range(uniforms.shape[2] if c > 0 else 1):
-                seed = _draw(lines, n, cost, uniforms[group, c, trial], c > 0)
-                trial_cost = _try_centre(points, n, scaled[seed], -1 - trial, lines)
-                if trial_cost < least:
-                    best, least = seed, trial_cost
-            cost = _try_centre(points, n, scaled[best], c, lines)
+        if power_steps > 0:
+            _seed_along_widest(scaled[:n], lines[_WEIGHT], mass, power_steps, int(uniforms[group, 0, 0] * n), centres)
+            for c in range(k):
+                cost = _try_centre(points, n, centres[c, :d], c, lines)
+        else:
+            for c in range(k):
+                best, least = 0, math.inf
+                for trial in range(uniforms.shape[2] if c > 0 else 1):
+                    seed = _draw(lines, n, cost, uniforms[group, c, trial], c > 0)
+                    trial_cost = _try_centre(points, n, scaled[seed], -1 - trial, lines)
+                    if trial_cost < least:
+                        best, least = seed, trial_cost
+                cost = _try_centre(points, n, scaled[best], c, lines)
         for _ in range(most_steps):
             for c in range(k):
                 fill(centres[c], 0.0)
@@ -111,7 +145,7 @@ def _kmeans(
                     for a in range(d):
                         centres[c, a] /= centres[c, d]
                     cost = _try_centre(points, n, centres[c, :d], c, lines)
-            if cost > 0.997 * previous:
+            if cost > (1 - _LEAST_FALL / d) * previous:
                 break
         for i in range(n):
             labels[members[i]] = group * k + int(lines[_LABEL, i])
@@ -127,6 +161,7 @@ def kmeans(
     n_groups: int = 1,
     trials: int | None = None,
     most_steps: int = 10,
+    power_steps: int = 0,
 ) -> Array:
     """Cut each group of rows into k parts, labelled from group × k on.
 
@@ -140,8 +175,19 @@ def kmeans(
         bounds = np.searchsorted(groups[order], np.arange(n_groups + 1))
     uniforms = rng.random((n_groups, k, trials or 2 + int(math.log(k))))
     labels = np.empty(n, np.intp)
-    scratch = np.empty((n, d)), np.zeros((d, n + WIDE)), np.zeros((_N_LINES, n + WIDE)), np.empty((k, d + 1))
-    _kmeans(values, weights, order, bounds, np.ascontiguousarray(metrics), uniforms, most_steps, *scratch, labels)
+    scratch = np.empty((n, d)), np.zeros((d, n + WIDE)), np.zeros((_N_LINES, n + WIDE)), np.empty((k + 1, d + 1))
+    _kmeans(
+        values,
+        weights,
+        order,
+        bounds,
+        np.ascontiguousarray(metrics),
+        uniforms,
+        most_steps,
+        power_steps,
+        *scratch,
+        labels,
+    )
     return labels
 
 

@@ -90,7 +90,7 @@ def score(
         np.empty((k, d), dtype),
         best,
         np.empty((0, 0), dtype) if responsibilities is None else responsibilities,
-        tile_length(block, factors.layout),
+        tile_length(block, factors.layout, k),
         NEGLIGIBLE[dtype] - 6 if responsibilities is None else UNDERFLOW[dtype],  # A single row rounds less than a sum.
         *workspace(block, k)[:5],
     )

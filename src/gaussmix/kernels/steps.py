@@ -17,6 +17,35 @@ _ALIKE = 4  # Neighbours on a grid are seldom further apart in frequency than th
 _GRADUAL = 2  # Nor does a step change faster: log(1 + count) goes from 0.69 to 0.41.
 _REACH = 3  # steps along the grid, each way. As many in a row are a grid whatever lies between its points.
 _STRAYS = 2  # other values within a step of a shorter chain. With more, its ends are point masses in a continuum.
+_FEW = 10  # values, which chance does not put much closer together than their cluster's density says
+
+
+@helper
+def _shortest(values: Array, reach: int) -> float:
+    least = math.inf
+    for i in range(reach, len(values)):
+        least = min(least, values[i] - values[i - reach])
+    return least
+
+
+@kernel
+def measure_columns(ordered: Array, distinct: Array, gaps: Array, found: Array) -> None:
+    """For sorted columns (d, n), `found` (3, d) gets each one's count of distinct values, scale and least span.
+
+    The start of each line of `gaps` (d, n) gets the gaps between those values. `distinct` is (n,) of scratch.
+    """
+    for j in range(len(ordered)):
+        size, distinct[0] = 1, ordered[j, 0]
+        for i in range(1, ordered.shape[1]):
+            if ordered[j, i] > ordered[j, i - 1]:
+                gaps[j, size - 1], distinct[size] = ordered[j, i] - ordered[j, i - 1], ordered[j, i]
+                size += 1
+        found[0, j] = size
+        if size > 1:
+            # The shortest stretch that holds a fifth of the distinct values is half a Gaussian's standard deviation.
+            reach = max(size // 5, min(size // 2, 8))
+            found[1, j] = _shortest(distinct[:size], reach) * size / (2.5 * reach)
+            found[2, j] = min(_shortest(distinct[:size], _FEW), found[1, j])
 
 
 @helper

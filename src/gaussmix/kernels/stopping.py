@@ -1,14 +1,13 @@
 """When one model's EM should stop. `control` is its row of `controls`."""
 
-import math
-
 from gaussmix.arrays import Array
 from gaussmix.kernels.compiler.jit import helper
 from gaussmix.kernels.controls import (
-    BASELINE,
     CONVERGED,
+    FREE_STEPS,
     IS_EXTRAPOLATED,
     IS_LAST_STEP,
+    LEAST_GAIN,
     M_STEP_GAIN,
     MAX_STEPS,
     OBJECTIVE,
@@ -65,7 +64,6 @@ def stop_on_remaining_gain(
     step_gain: float,
     mass: float,
     tolerance: float,
-    min_relative_gain: float,
 ) -> int:
     """Stop when the gain that remains is below `tolerance`, or cannot reach the target, or comes too slowly.
 
@@ -73,17 +71,22 @@ def stop_on_remaining_gain(
     """
     steps, gain = control[STEPS], objective - control[OBJECTIVE]
     if steps == 0:
-        control[BASELINE] = control[TARGET] if control[TARGET] > -math.inf else objective
-        return RUNNING
+        return (
+            SLOW if control[FREE_STEPS] < 1 and control[FREE_STEPS] > 0 and step_gain < control[LEAST_GAIN] else RUNNING
+        )
     slowness = max(control[SLOWNESS], _LEAST_SLOWNESS) if steps >= 2 else _UNKNOWN_SLOWNESS
     remaining = step_gain * slowness + _M_STEP_CYCLES * mass * control[M_STEP_GAIN]
     is_stalled = gain <= 0 and not control[IS_EXTRAPOLATED]
     if remaining < tolerance and (is_stalled or not _has_twins(params, d)):
         return CONVERGED
+    if (
+        steps > control[FREE_STEPS]
+        and abs(gain) < control[LEAST_GAIN]
+        and (steps == 1 or step_gain < control[LEAST_GAIN])
+    ):
+        return SLOW
     if steps < 2:
         return RUNNING
     if objective + _OPTIMISM * (remaining + gain) < control[TARGET]:
         return OUT_OF_REACH
-    if min_relative_gain > 0 and step_gain + gain < min_relative_gain * (objective - control[BASELINE]):
-        return SLOW
     return RUNNING

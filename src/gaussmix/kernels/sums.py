@@ -200,7 +200,7 @@ def accumulate(
         tied,
         np.empty((len(factors), d), block.dtype),
         *totals,
-        tile_length(block, factors.layout),
+        tile_length(block, factors.layout, most_components),
         NEGLIGIBLE[block.dtype],
         listing,
         *workspace(block, most_components),

@@ -59,11 +59,11 @@ def workspace(block: Array, k: int) -> Workspace:
     return _thread.workspace
 
 
-def tile_length(block: Array, layout: Layout) -> int:
-    """Fewer rows where they are long, so that a tile stays in the cache. Full sums gain more from long tiles."""
+def tile_length(block: Array, layout: Layout, k: int) -> int:
+    """Fewer rows if d or k is large, so that a tile stays in the cache. Full sums gain more from long tiles."""
     if layout.full:
         return TILE
-    return min(TILE, max(2**19 // (block.shape[1] * block.itemsize) // 64, 1) * 64)
+    return min(TILE, max(2**19 // (max(block.shape[1], k) * block.itemsize) // 64, 1) * 64)
 
 
 @helper

@@ -15,9 +15,9 @@ from gaussmix.estep.density import Density
 from gaussmix.parameters.criteria import bic_penalty
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters
-from gaussmix.search.driver import Search
+from gaussmix.search.driver import Search, Terms
+from gaussmix.search.effort import EFFORT
 
-_BUDGET = 1e8  # for the search, in nanoseconds by its cost model
 _SPARE = 4  # extra components, for junk to take instead of a real group's
 _FIRST_GUESS = 12
 _MOST_JUNK = 0.5
@@ -28,16 +28,15 @@ def weighted_pilot(values: Array, weights: Array, n_jobs: int | None = None) -> 
     return Pilot(ArrayRows(values, n_jobs=n_jobs), Sample(read_only(values[kept]), read_only(weights[kept]), True))
 
 
-def _search(pilot: Pilot, rng: np.random.Generator, budget: float = 0) -> Search:
-    search = Search(pilot, Settings(pilot.floor), "bic", 25, 1, rng)
-    search.budget = budget
-    return search
+def _search(pilot: Pilot, rng: np.random.Generator) -> Search:
+    return Search(Terms(pilot.rows, pilot, Settings(pilot.floor, tolerance=EFFORT.tolerance), max_steps=25), rng)
 
 
-def quick_search(pilot: Pilot, family: Family, k: int, rng: np.random.Generator, budget: float = 0) -> Fit:
-    search = _search(pilot, rng, budget)
+def quick_search(pilot: Pilot, family: Family, k: int, rng: np.random.Generator) -> Fit:
+    search = _search(pilot, rng)
     search.add([(family, min(k, pilot.n))])
-    return search.ranked()[0]
+    search.run()
+    return search.best
 
 
 class Rough(NamedTuple):
@@ -105,7 +104,7 @@ class _Background:
         ) - math.log(junk)
         before, self.log_flat = self.log_flat, max(self.log_flat, under_groups)
         trial = self.refit(params[~wide], junk, 3)
-        if least == 1 or count_groups(self.real_rows(trial), self.family, least, rng) >= least:
+        if least == 1 or count_components(self.real_rows(trial), self.family, least, rng) >= least:
             return trial
         self.log_flat = before
         return rough
@@ -125,13 +124,13 @@ def robust_fit(pilot: Pilot, family: Family, least: int, most: int | None, rng: 
             rough = background.refit(quick_search(pilot, family, min(guess, room), rng).params, 1e-9, 1)
         rough = background.without_halos(rough, least, rng)
         top = min(len(rough.params) + 1, most or pilot.n)
-        needed = least if least >= top else max(least, count_groups(background.real_rows(rough), family, top, rng))
+        needed = least if least >= top else max(least, count_components(background.real_rows(rough), family, top, rng))
         if most is not None or needed < guess or guess + _SPARE >= room:
             break
         guess *= 2
     # Where junk lies under the groups, the rows' weights and the fit depend on each other.
     for _ in range(3):
-        fit = quick_search(background.real_rows(rough), family, needed, rng, _BUDGET)
+        fit = quick_search(background.real_rows(rough), family, needed, rng)
         found = background.refit(fit.params, rough.junk, 3)
         if len(rough.params) == len(found.params) and found.bic > rough.bic:
             break
@@ -141,9 +140,10 @@ def robust_fit(pilot: Pilot, family: Family, least: int, most: int | None, rng: 
     return rough
 
 
-def count_groups(pilot: Pilot, family: Family, most: int, rng: np.random.Generator) -> int:
+def count_components(pilot: Pilot, family: Family, most: int, rng: np.random.Generator) -> int:
     search, top, most = _search(pilot, rng), 0, min(most, pilot.n)
-    while top < most and (top == 0 or len(search.ranked()[0].params) > 0.7 * top):
+    while top < most and (top == 0 or search.best.k > 0.7 * top):
         top = min(max(2 * top, 8), most)
         search.add((family, k) for k in range(1, top + 1))
-    return len(search.ranked()[0].params)
+        search.run()
+    return search.best.k

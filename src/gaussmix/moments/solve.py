@@ -16,7 +16,7 @@ from gaussmix.em.records import Settings
 from gaussmix.moments.model import MomentModel
 from gaussmix.moments.moves import added, drops, splits
 from gaussmix.moments.newton import Descent, gauss_newton
-from gaussmix.moments.rough import count_groups, quick_search, weighted_pilot
+from gaussmix.moments.rough import count_components, quick_search, weighted_pilot
 from gaussmix.moments.sketch import Sketch
 from gaussmix.moments.weighting import Weighting, can_correlate, moment_covariance
 from gaussmix.parameters.criteria import bic_penalty
@@ -64,7 +64,7 @@ class Solver:
         found = (
             counts[0]
             if counts and len(counts) == 1
-            else count_groups(pilots[0], self.family, counts[-1] if counts else self.most, self.rng)
+            else count_components(pilots[0], self.family, counts[-1] if counts else self.most, self.rng)
         )
         fits = [
             quick_search(pilot, self.family, min(counts or [found], key=lambda k: abs(k - found)), self.rng)

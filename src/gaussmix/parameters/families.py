@@ -133,3 +133,14 @@ def resolve_families(covariance_type: object, d: int) -> list[Family]:
     if not len(names):
         raise ValueError("covariance_type is an empty sequence. Name at least one family, or use 'auto'.")
     return [Family(name, d) for name in dict.fromkeys(sorted(names) if isinstance(names, set) else map(str, names))]
+
+
+@cache
+def nested_neighbours(family: Family) -> list[Family]:
+    """The families that contain this one or that it contains, with none in between."""
+    families = resolve_families("auto", family.d)
+    constraints = np.array([other.constraints for other in families])
+    within = (constraints[:, None] <= constraints).all(axis=2) & (constraints[:, None] != constraints).any(axis=2)
+    adjacent = within & ~(within @ within)
+    own = [other.code for other in families].index(family.code)
+    return [other for other, is_next in zip(families, adjacent[own] | adjacent[:, own], strict=True) if is_next]

@@ -1,261 +1,221 @@
-"""Where to climb from: partitions of the rows, and splits and merges of a fit's components."""
+"""The neighbours of a fit: its components cut, joined or given other rows, each with an estimate of the gain."""
 
 from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from gaussmix.arrays import Array, read_only
+from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.base import Rows, Summary
+from gaussmix.data.rows.block import Block
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit
 from gaussmix.em.tuning.stack import along
+from gaussmix.estep.base import EStep
 from gaussmix.estep.density import Density
 from gaussmix.kernels.merge import merge_costs, merged
-from gaussmix.kernels.partition import kmeans
-from gaussmix.parameters.layout import Layout, Statistics
+from gaussmix.kernels.partition import group_statistics, kmeans
+from gaussmix.parameters.layout import Statistics
+from gaussmix.parameters.neighbours import near_pairs
+from gaussmix.search.effort import EFFORT
+from gaussmix.search.partitions import from_labels, pooled, shrunk
 
 
-def _shrunk(statistics: Statistics, typical: Array, n: float, pseudo_rows: float) -> Statistics:
-    """With a few rows' worth of the typical covariance mixed in, so that small groups are not spikes."""
-    share = (pseudo_rows / n) / (statistics.weights + pseudo_rows / n)
-    result = statistics.copy()
-    result.covariances[:] += along(share, result.covariances) * (typical - result.covariances)
-    return result
+class Proposal(NamedTuple):
+    statistics: Statistics
+    gain: float  # in nats for each row, over the fit that it came from
 
 
-def _pooled(statistics: Statistics) -> Array:
-    return Statistics((statistics.weights @ statistics.array)[None], statistics.layout).covariances[0]
+class Cuts(NamedTuple):
+    halves: Statistics  # those of component c are at 2c and 2c + 1
+    gains: Array  # in nats for each row
 
 
-def from_labels(pilot: Pilot, labels: Array, k: int, full: bool) -> Statistics:
-    """Starting statistics from a partition. An empty part shares the largest one's rows."""
-    statistics = pilot.statistics(labels, k, full)
-    for empty in np.flatnonzero(statistics.weights == 0):
-        largest = statistics.weights.argmax()
-        statistics.weights[largest] /= 2
-        statistics[empty] = statistics[largest]
-    return _shrunk(statistics, _pooled(statistics), max(pilot.n, pilot.mass), 0.5)
+def _far_limit(d: int, n: int) -> float:
+    """The squared distance that about one of n Gaussian rows exceeds; a little under Laurent and Massart's bound."""
+    return d + math.sqrt(2 * d * math.log(n)) + 1.5 * math.log(n)
 
 
-def partitions(pilot: Pilot, k: int, spherical: bool, full: bool, rng: np.random.Generator) -> Iterator[Array]:
-    """Endless k-means labellings, in each of several units in turn. None of the units suits all data."""
-    # Only spheres depend on the columns' own units, so only they are given a start in them.
-    metrics = [np.ones(pilot.d)] if spherical else [1 / np.where(pilot.constant, 1, pilot.scale), 1 / pilot.deviations]
-    if full:
-        metrics.append(pilot.whitener)
-    for lap in itertools.count():
-        for metric in metrics:
-            # Plain seeds are worse on average but vary more, which is what later laps are for.
-            greedy = lap == 0 or k > 10
-            yield kmeans(
-                pilot.filled,
-                pilot.weights,
-                k,
-                metric[None],
-                rng,
-                trials=None if greedy else 1,
-                most_steps=10 if greedy else 1,
-            )
-
-
-@functools.cache
-def _all_pairs(k: int) -> Array:
-    return np.stack(np.triu_indices(k, 1), axis=1)
+def _far_rows(e_step: EStep, limit: float, block: Block) -> Summary:
+    far, distances = e_step.far_rows(block, limit)
+    farthest = far[np.argsort(-distances, kind="stable")[: EFFORT.most_far_rows]]
+    return [block.take(farthest)], [np.ones(len(farthest)) if block.weights is None else block.weights[farthest]]
 
 
 class Moves:
-    """The neighbours of one fit, as starting statistics."""
+    """For a fit to `rows`. Cuts are found on the pilot, which may be a sample of them."""
 
-    def __init__(self, fit: Fit, pilot: Pilot, rng: np.random.Generator) -> None:
-        self.fit, self.pilot, self.rng = fit, pilot, rng
-        self.k, self.d, self.n = fit.k, pilot.d, max(pilot.n, pilot.mass)
-        self.statistics, self.floor = fit.statistics, pilot.floor[:-1]
-        self.typical = _pooled(self.statistics)
-        self.density = Density(fit.params)
-        self.e_step = self.density.e_step(pilot.rows)
-        self.is_cheap = pilot.n * self.density.cost < 2e5
+    def __init__(self, fit: Fit, rows: Rows, pilot: Pilot, rng: np.random.Generator) -> None:
+        self.fit, self.rows, self.pilot, self.rng = fit, rows, pilot, rng
+        self.k, self.statistics, self.floor = fit.k, fit.statistics, pilot.floor[:-1]
+        self.n = max(pilot.n, pilot.mass)
+        self._pseudo_rows = pilot.d + 1 if fit.family.full else 1
 
     @functools.cached_property
-    def _scores(self) -> tuple[Array, Array]:
-        log_density, labels, *_ = self.e_step.score(self.pilot.block)
-        return log_density, labels.astype(np.intp)
+    def _density(self) -> Density:
+        return Density(self.fit.params)
 
     @functools.cached_property
-    def _values(self) -> Array:
-        return read_only(self.e_step.impute(self.pilot.block)) if self.pilot.has_gaps else self.pilot.values
-
-    def _costs(self, statistics: Statistics, pairs: Array) -> Array:
-        # Covariances from few rows look different by chance; shared ones are not allowed to differ.
-        pseudo_rows = (self.d + 1.0 if self.fit.family.full else 1.0) + self.n * ("V" not in self.fit.family.code)
-        steadied = _shrunk(statistics, self.typical, self.n, pseudo_rows)
-        return merge_costs(steadied, pairs, self.floor)
-
-    def splits(self, way: int) -> tuple[Statistics, Array]:
-        """Every component cut in two, with the halves of c at 2c and 2c + 1, and each cut's estimated gain."""
-        pilot, k, d = self.pilot, self.k, self.d
-        log_density, groups = self._scores
-        way %= 4
-        if way == 3:  # Peel off the rows that the component explains worst: a rare group, or a wider halo.
-            shortfall = self.density.factors.log_peaks[groups] - log_density
-            sizes = np.bincount(groups, minlength=k)
-            rank = np.empty(pilot.n, np.intp)
-            rank[np.lexsort((-shortfall, groups))] = np.arange(pilot.n) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-            least = np.minimum(d + 2 if self.fit.family.full else 3, sizes / 2)
-            peeled = least * (sizes / 2 / np.maximum(least, 0.5)) ** self.rng.random(k)
-            labels = 2 * groups + (rank < peeled[groups])
-        else:
-            variances = self.statistics.variances
-            if way == 0:  # Two groups under one component make it long, next to the typical one.
-                typical = np.sort(variances, axis=0)[k // 2] if k > 2 else pilot.scale**2
-                metrics = np.maximum(typical, self.floor)[None] ** -0.5
-            elif way == 1:
-                metrics = self.density.factors.whiteners.reshape(k, -1)
-            else:  # Along one random column.
-                metrics = 1.0 * (np.arange(d) == self.rng.integers(d, size=(k, 1)))
-            labels = kmeans(self._values, pilot.weights, 2, metrics, self.rng, groups, k, most_steps=5)
-        halves = pilot.statistics(labels, 2 * k, self.fit.family.full, self._values)
-        weights = halves.weights.reshape(k, 2)
-        uncut = (weights == 0).any(axis=1)
-        halves[np.repeat(uncut, 2)] = self.statistics[np.repeat(np.flatnonzero(uncut), 2)]
-        weights *= self.statistics.weights[:, None] / weights.sum(axis=1, keepdims=True)
-        flat = _shrunk(halves, self.typical, self.n, 0.5)
-        gains = self._costs(flat, np.arange(2 * k).reshape(k, 2))
-        return flat, np.where(uncut, -1.0, gains)
+    def _members(self) -> tuple[Array, Array]:
+        """The component of each of the pilot's rows, and its squared distance from that."""
+        is_pilot = isinstance(self.rows, ArrayRows) and self.rows.values is self.pilot.values
+        rows = self.rows if is_pilot else self.pilot.rows
+        e_step = self._density.e_step(rows)
+        lines = rows.map(lambda block: np.column_stack(e_step.score(block)[:3]), self._density.cost, (3,), float)
+        labels = lines[:, 1].astype(np.intp)
+        return labels, 2 * (self._density.factors.log_peaks[labels] - lines[:, 0] - np.log(lines[:, 2]))
 
     @functools.cached_property
-    def merges(self) -> tuple[Array, Array]:
-        """Pairs of components, cheapest to merge first, and their costs. Flawed components go first."""
-        pairs = _all_pairs(self.k)
-        if self.fit.family.full and len(pairs) > 6 * self.k:
-            rough = merge_costs(self.statistics.in_layout(Layout.of(self.d, False)), pairs, self.floor)
-            pairs = pairs[np.argsort(rough)[: 6 * self.k]]
-        costs = self._costs(self.statistics, pairs)
+    def misfit(self) -> float:
+        """The nats for each row that Gaussians leave unexplained, beyond chance, by their tails or by typical cuts."""
+        d, n = self.pilot.d, self.pilot.n
+        # Gaussian squared distances have variance 2d (Mardia 1970). Two standard errors are left to chance.
+        labels, distances = self._members[0], np.clip(self._members[1], 0, 2 * _far_limit(d, n))
+        typical = np.bincount(labels, distances)[labels] / np.bincount(labels)[labels]
+        tails = (distances / (typical + 1e-300)).var() * d / 2 - 2 * math.sqrt((2 + 12 / d) / n)
+        if (by_tails := math.log(max(tails, 1)) / 2 - EFFORT.least_misfit) > 0:
+            return by_tails
+        typical_gain = np.sort(self.first_cuts.gains / self.statistics.weights)[(self.k - 1) // 2]
+        return max(typical_gain - EFFORT.least_misfit - self.fit.family.n_parameters(self.k) / self.n, 0.0)
+
+    def _merge_costs(self, statistics: Statistics, pairs: Array) -> Array:
+        # Covariances from few rows look different by chance, and shared ones are not allowed to differ.
+        family = self.fit.family
+        pseudo_rows = self.n if family.own_share == 0 else self._pseudo_rows
+        return merge_costs(shrunk(statistics, pseudo_rows / self.n, pooled(self.statistics)), pairs, self.floor)
+
+    @functools.cached_property
+    def merges(self) -> list[tuple[list[int], float]]:
+        """Pairs of near components with what joining them costs, cheapest first. A degenerate one goes for nothing."""
+        pairs = near_pairs(self.fit.params, EFFORT.neighbours)
+        costs = self._merge_costs(self.statistics, pairs)
         if self.fit.degeneracies:
-            costs[np.isin(pairs, [degeneracy.component for degeneracy in self.fit.degeneracies]).any(axis=1)] *= 1e-3
-        order = np.argsort(costs)
-        return pairs[order], costs[order]
+            costs[np.isin(pairs, [found.component for found in self.fit.degeneracies]).any(axis=1)] = 0.0
+        return sorted(zip(pairs.tolist(), costs.tolist(), strict=True), key=lambda merge: merge[1])
 
-    def rebuilt(self, halves: Statistics, cut: list[int], joined: list[list[int]]) -> Statistics:
-        """The statistics with some components cut and some disjoint pairs joined."""
-        gone = {*cut, *(c for pair in joined for c in pair)}
-        parts = [
-            self.statistics[[c for c in range(self.k) if c not in gone]],
-            *(halves[2 * c : 2 * c + 2] for c in cut),
-        ]
-        if joined:
-            parts.append(merged(self.statistics, np.array(joined), self.floor))
-        return Statistics.joined(parts)
+    def _priced(self, halves: Statistics) -> Cuts:
+        weights = halves.weights.reshape(self.k, 2)
+        is_whole = (weights == 0).any(axis=1)
+        halves[np.repeat(is_whole, 2)] = self.statistics[np.repeat(np.flatnonzero(is_whole), 2)]
+        weights *= self.statistics.weights[:, None] / weights.sum(axis=1, keepdims=True)
+        parents, pairs = np.repeat(self.fit.params.covariances, 2, axis=0), np.arange(2 * self.k).reshape(-1, 2)
+        judged = shrunk(halves, self._pseudo_rows / self.n, parents)
+        if self.fit.family.own_share == 0:  # The halves may not differ in shape.
+            shares = along(halves.weights / np.repeat(self.statistics.weights, 2), parents)
+            judged.covariances[:] = np.repeat(np.add.reduceat(shares * judged.covariances, pairs[:, 0]), 2, axis=0)
+        gains = merge_costs(judged, pairs, self.floor)
+        return Cuts(shrunk(halves, 0.5 / self.rows.survey.n_observations, parents), np.where(is_whole, 0.0, gains))
+
+    def cuts(self, turn: int, steps: int = EFFORT.cut_steps) -> Cuts:
+        """Every component cut by 2-means, in other units at each turn."""
+        pilot, k = self.pilot, self.k
+        if turn % 3 == 0:  # Two groups under one component make it long, next to the typical one.
+            typical = np.sort(self.statistics.variances, axis=0)[k // 2] if k > 2 else pilot.scale**2
+            metrics = np.maximum(typical, self.floor)[None] ** -0.5
+        elif turn % 3 == 1:
+            metrics = self._density.factors.whiteners.reshape(k, -1)
+        else:  # Along one column.
+            metrics = np.where(np.arange(pilot.d) == self.rng.integers(pilot.d, size=(k, 1)), 1.0, 0.0)
+        values = read_only(self._density.impute(pilot.rows)) if pilot.has_gaps else pilot.values
+        labels = kmeans(
+            values,
+            pilot.weights,
+            2,
+            metrics,
+            self.rng,
+            self._members[0],
+            k,
+            most_steps=steps,
+            power_steps=steps if turn % 3 == 0 else 0,
+        )
+        return self._priced(pilot.statistics(labels, 2 * k, self.fit.family.full, values))
 
     @functools.cached_property
-    def first_splits(self) -> tuple[Statistics, Array]:
-        return self.splits(0)
+    def first_cuts(self) -> Cuts:
+        return self.cuts(0)
 
-    @property
-    def _luck(self) -> float:
-        """What one more component gains per row by chance: about a nat for each of its parameters."""
-        return (self.fit.family.n_parameters(2) - self.fit.family.n_parameters(1)) / self.n
+    @functools.cached_property
+    def peeled(self) -> Cuts | None:
+        """Every component parted from its farthest rows: a rare group, which the pilot may lack."""
+        rows, density = self.rows, self._density
+        find = functools.partial(_far_rows, density.e_step(rows), _far_limit(self.pilot.d, rows.n_rows))
+        values, weights = map(np.concatenate, rows.reduce(find, density.cost))
+        if len(values) < 2:
+            return None
+        values = read_only(density.impute(ArrayRows(values)))
+        labels = 2 * density.score(values).labels.astype(np.intp) + 1
+        halves = group_statistics(values, read_only(weights), labels, 2 * self.k, self.statistics.layout)
+        halves.weights[:] *= weights.sum() / rows.survey.mass
+        halves[::2] = self.statistics
+        return self._priced(halves)
 
-    @property
-    def is_strained(self) -> bool:
-        """Whether a cut promises more than twice what it would in a Gaussian, beyond chance."""
-        return bool((self.first_splits[1] > 0.04 * self.statistics.weights + self._luck + 10 / self.n).any())
+    def _rebuilt(self, halves: Statistics, cut: list[int], joined: list[list[int]]) -> Statistics:
+        is_kept = np.ones(self.k, bool)
+        is_kept[[*cut, *itertools.chain(*joined)]] = False
+        parts = [self.statistics[is_kept], halves[[2 * c + side for c in cut for side in (0, 1)]]]
+        return Statistics.joined([*parts, merged(self.statistics, np.array(joined), self.floor)] if joined else parts)
 
-    def grown(self, count: int) -> list[Statistics]:
-        halves, gains = self.first_splits
-        return [self.rebuilt(halves, [c], []) for c in np.argsort(-gains)[:count].tolist()]
+    def grown(self, cuts: Cuts, more: int) -> Proposal:
+        cut = np.argsort(-cuts.gains)[:more]
+        return Proposal(self._rebuilt(cuts.halves, cut.tolist(), []), EFFORT.optimism * cuts.gains[cut].sum())
 
-    def oversplit(self, halves: Statistics, gains: Array) -> Statistics:
-        """Several components cut at once. After a few steps, merging back down can undo errors in pairs."""
-        luck = self.rng.exponential(size=self.k)
-        return self.rebuilt(halves, np.argsort(-gains * luck)[: 2 + self.k // 5].tolist(), [])
+    def _disjoint_merges(self, used: set[int]) -> Iterator[tuple[list[int], float]]:
+        for pair, cost in self.merges:
+            if used.isdisjoint(pair):
+                used.update(pair)
+                yield pair, cost
 
-    def relabelled(self, share: float) -> list[Statistics]:
+    def joined(self, fewer: int) -> Iterator[Proposal]:
+        if len(cheapest := list(itertools.islice(self._disjoint_merges(set()), fewer))) == fewer:
+            pairs, costs = zip(*cheapest, strict=True)
+            yield Proposal(self._rebuilt(self.statistics, [], list(pairs)), -sum(costs))
+
+    def swapped(self, cuts: Cuts, daring: float, least: float) -> Iterator[Proposal]:
+        """Cuts paid for by merges, if they promise `least`. `daring` says how far down the rankings to draw from."""
+        gains, ranked = EFFORT.optimism * cuts.gains, np.argsort(-cuts.gains).tolist()
+        cut, joined, used, total = [], [], set[int](), 0.0
+        for pair, cost in self._disjoint_merges(used):  # First, every cut that pays for a merge, all at once.
+            c = next((c for c in ranked if c not in used), None)
+            if c is None or cuts.gains[c] < cost:
+                break
+            used.add(c)
+            cut.append(c)
+            joined.append(pair)
+            total += cuts.gains[c] - cost
+        if len(cut) > 1 and total > least:
+            yield Proposal(self._rebuilt(cuts.halves, cut, joined), total)
+        draws = self.rng.exponential(daring, (EFFORT.swaps, 2)).astype(int) % [self.k, len(self.merges)]
+        draws[0] = 0, next(i for i, (pair, _) in enumerate(self.merges) if ranked[0] in pair)
+        draws[1] = draws[1] if daring >= 1 else 0
+        for rank, order in dict.fromkeys(map(tuple, draws.tolist())):
+            c, (pair, cost) = ranked[rank], self.merges[order]
+            if c not in pair and gains[c] - cost > least:
+                yield Proposal(self._rebuilt(cuts.halves, [c], [pair]), gains[c] - cost)
+            elif c in pair and gains[c] > least:  # The neighbour takes the half that is nearer to it.
+                other = sum(pair) - c
+                trio = Statistics.joined([cuts.halves[2 * c : 2 * c + 2], self.statistics[[other]]])
+                costs = self._merge_costs(trio, np.array([[0, 2], [1, 2]]))
+                nearer, start = int(costs.argmin()), self.statistics.copy()
+                start[[c]], start[[other]] = trio[[1 - nearer]], merged(trio, np.array([[nearer, 2]]), self.floor)
+                yield Proposal(start, gains[c] - costs[nearer])
+
+    def relabelled(self, share: float) -> Iterator[Proposal]:
         """A random share of the rows moved to where they would fit best once the covariances had followed them.
 
         In many columns each row bends its own component's covariance toward itself, so EM never moves it.
         """
-        log_density, labels = self._scores
-        peaks, counts = self.density.factors.log_peaks, self.statistics.weights * self.n + 1
+        scores = self._density.score(self.pilot.values, with_responsibilities=True)
+        peaks, counts = self._density.factors.log_peaks, self.statistics.weights * self.n + 1
         with np.errstate(divide="ignore"):
-            joint = np.log(self.e_step.responsibilities(self.pilot.block)) + log_density[:, None]
-        leverage, own = 2 * (peaks - joint) / counts, labels[:, None] == np.arange(self.k)
-        scores = peaks + counts / 2 * np.log1p(np.where(own, -np.minimum(leverage, 0.999), leverage)) * (2 * own - 1)
-        moved = np.where(self.rng.random(len(labels)) < share, scores.argmax(axis=1), labels)
-        return [from_labels(self.pilot, moved, self.k, True)] if (moved != labels).any() else []
-
-    def _disjoint_merges(self) -> Iterator[tuple[list[int], float]]:
-        taken: set[int] = set()
-        for pair, cost in zip(*(ranking.tolist() for ranking in self.merges), strict=True):
-            if taken.isdisjoint(pair):
-                taken.update(pair)
-                yield pair, cost
-
-    def joined(self, count: int) -> list[Statistics]:
-        """Starts with one component fewer, from the cheapest merges."""
-        return [self.rebuilt(self.statistics, [], [pair]) for pair in self.merges[0][:count].tolist()]
-
-    def shrunk_to(self, k: int) -> list[Statistics]:
-        """The statistics after the cheapest merges, unless too few pairs are alike."""
-        cheapest = itertools.islice(self._disjoint_merges(), self.k - k)
-        luck = max(self._luck - 10 / self.n, 0)  # what the usual slack does not allow for
-        pairs = [
-            pair for pair, cost in cheapest if not self._is_hopeless(luck, cost, self.statistics.weights[pair].sum())
-        ]
-        return [self.rebuilt(self.statistics, [], pairs)] if len(pairs) == self.k - k else []
-
-    def _is_hopeless(self, gain: float, cost: float, share: float) -> bool:
-        """Whether a merge joins groups so distinct that no error in the estimates could make a cut pay for it."""
-        return not self.fit.degeneracies and cost - 1.5 * gain > 0.05 * share + 15 / self.n
-
-    def _is_concentric(self, pair: Statistics) -> bool:
-        first, second = pair.means
-        return bool(((first - second) ** 2 < 0.25 * pair.variances.max(axis=0)).all())
-
-    def _handed_over(self, halves: Statistics, c: int, other: int, gain: float) -> Statistics | None:
-        """One half of component c given to another component."""
-        trio = Statistics.joined([halves[2 * c : 2 * c + 2], self.statistics[other : other + 1]])
-        costs = self._costs(trio, np.array([[0, 2], [1, 2]]))
-        nearer = int(costs.argmin())
-        if self._is_hopeless(gain, costs[nearer], trio.weights[nearer] + trio.weights[2]):
-            return None
-        start = self.statistics.copy()
-        start[[c]], start[[other]] = trio[[1 - nearer]], merged(trio, np.array([[nearer, 2]]), self.floor)
-        return start
-
-    def swapped(
-        self, halves: Statistics, gains: Array, count: int, daring: float, gamble: bool = False
-    ) -> list[Statistics]:
-        """Starts with the same number of components.
-
-        `daring` says how far down the rankings to draw from. With `gamble`, no merge is too dear to try.
-        """
-        ranked = np.argsort(-gains).tolist()
-        # First, every cut that pays for a merge, all at once.
-        cut: list[int] = []
-        joined: list[list[int]] = []
-        for pair, cost in self._disjoint_merges():
-            if not set(cut).isdisjoint(pair):
-                continue
-            used = {*cut, *pair, *itertools.chain(*joined)}
-            c = next((c for c in ranked if c not in used), None)
-            if c is None or gains[c] < cost:
-                break
-            cut.append(c)
-            joined.append(pair)
-        starts: list[Statistics | None] = [self.rebuilt(halves, cut, joined)] if len(cut) > 1 else []
-        pairs, costs = self.merges
-        draws = self.rng.exponential(daring, (count + 1, 2)).astype(int) % [self.k, len(pairs)]
-        draws[0] = (0, int((pairs == ranked[0]).any(axis=1).argmax()))  # The best cut, and its nearest neighbour.
-        draws[1] *= daring >= 1
-        for rank, order in dict.fromkeys(map(tuple, draws.tolist())):
-            c, pair = ranked[rank], pairs[order].tolist()
-            # A core and its halo are one group, which is no reason to gamble on joining two.
-            gain = 0.0 if gains[c] < costs[order] and self._is_concentric(halves[2 * c : 2 * c + 2]) else gains[c]
-            if c in pair:
-                starts.append(self._handed_over(halves, c, sum(pair) - c, np.inf if gamble else gains[c]))
-            elif gamble or not self._is_hopeless(gain, costs[order], self.statistics.weights[pair].sum()):
-                starts.append(self.rebuilt(halves, [c], [pair]))
-        return [start for start in starts if start is not None]
+            leverages = 2 * (peaks - np.log(scores.responsibilities) - scores.log_densities[:, None]) / counts  # type: ignore[arg-type]
+        is_own = scores.labels[:, None] == np.arange(self.k)
+        fits = peaks + counts / 2 * np.where(is_own, np.log1p(-np.minimum(leverages, 0.999)), -np.log1p(leverages))
+        labels = np.where(self.rng.random(self.pilot.n) < share, fits.argmax(axis=1), scores.labels).astype(np.intp)
+        if (labels != scores.labels).any():
+            yield Proposal(from_labels(self.pilot, labels, self.k, True), (fits.max(axis=1) - fits[is_own]).mean())

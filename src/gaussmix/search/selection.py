@@ -43,8 +43,13 @@ class Selection:
     def value(self, fit: Fit) -> float:
         return self.criteria(fit)[self.criterion]
 
+    def extra_penalty(self, model: Model, other: Model) -> float:
+        """By how much the criterion charges one model more than another."""
+        extra = model[0].n_parameters(model[1]) - other[0].n_parameters(other[1])
+        return criteria(0.0, 0.0, extra, self.mass)[self.criterion]
+
     def ranked(self, finished: bool = True) -> list[Fit]:
-        """Sound fits first and, if the climbs are `finished`, converged ones. Ties go to the simpler family."""
+        """Sound fits first and, if the runs are `finished`, converged ones. Ties go to the simpler family."""
         if not self.fits:
             raise ValueError(SINGULAR)
         return sorted(

@@ -1,35 +1,33 @@
-"""The default strategy: search on the pilot, then decide on all the rows."""
+"""The default strategy: search on the pilot, then on more rows, and decide on all of them."""
 
 from __future__ import annotations
 
-import functools
+import itertools
+import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix.arrays import Array
-from gaussmix.data.rows.base import KEPT_VALUES, Rows, Summary
-from gaussmix.data.rows.block import Block
+from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.base import KEPT_VALUES, Rows
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.records import Fit, Settings, Start, Stop
-from gaussmix.em.tuning.stages import MOST_STAGES, run_tuned_em
-from gaussmix.estep.base import EStep
-from gaussmix.estep.density import Density
-from gaussmix.parameters.criteria import criteria
+from gaussmix.em.records import Fit, Settings, Start
+from gaussmix.em.tuning.stages import MOST_STAGES
+from gaussmix.estep.pruned import EQUIVALENT, ShortlistedRows
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Layout, pass_cost
-from gaussmix.search.driver import BUDGET, Search, sampling_noise
-from gaussmix.search.moves import Moves
+from gaussmix.search.driver import Search, Terms, sampling_noise
+from gaussmix.search.effort import EFFORT
+from gaussmix.search.partitions import partitions
+from gaussmix.search.ranges import try_first_range, widen
 from gaussmix.search.selection import Model, Selection
 
-FIRST_RANGE = 9
-_POLISH_ALL = 2e8  # Every model is climbed on all the rows if one pass over them all takes fewer nanoseconds.
-_LEADERS = 8
-_ROUGH_STEPS = 300  # for a model that is behind. One that needs more is creeping toward a spike, and can for ever.
-_MOST_STRAYS = 256
-_DEAREST_SEARCH_PASS = 2e7
-_SPARE_PASSES = 60  # over all the rows: the work that a search of rugged data may add
-_ROWS_PER_PARAMETER = 1000  # Optima that so many rows cannot tell apart are the same for any purpose.
+
+class Outcome(NamedTuple):
+    selection: Selection
+    is_cut_short: bool = False  # whether "auto" stopped although more components would have fitted better
 
 
 def pilot_size(n_rows: int, families: list[Family], counts: list[int]) -> int:
@@ -41,247 +39,163 @@ def pilot_size(n_rows: int, families: list[Family], counts: list[int]) -> int:
     return n_rows if n_rows <= 2 * size else size
 
 
-class _Strays:
-    """The rows that lie farthest from every component. A summary that adds, keeping the worst."""
-
-    def __init__(self, distances: Array, values: Array) -> None:
-        worst = np.argsort(-distances, kind="stable")[:_MOST_STRAYS]
-        self.distances, self.values = distances[worst], values[worst]
-
-    def __add__(self, other: _Strays) -> _Strays:
-        return _Strays(np.append(self.distances, other.distances), np.concatenate([self.values, other.values]))
-
-
-def _find_strays(e_step: EStep, limit: float, block: Block) -> Summary:
-    far, distances = e_step.far_rows(block, limit)
-    worst = np.argsort(-distances, kind="stable")[:_MOST_STRAYS]
-    return (_Strays(distances[worst], block.take(far[worst])),)
-
-
 class Strategy:
+    """`counts` is None for "auto"."""
+
     def __init__(
         self,
         rows: Rows,
-        pilot: Pilot,
         families: list[Family],
         counts: list[int] | None,
         options: Options,
         settings: Settings,
         rng: np.random.Generator,
     ) -> None:
-        self.rows = rows
-        self.families = families
-        self.counts = counts
-        self.options = options
-        self.rng = rng
-        self.pilot, self.settings = pilot, settings
-        self.selection = Selection(options.criterion, rows.survey.mass)
-        self.search = self._search(pilot)
+        self.rows, self.families, self.counts = rows, families, counts
+        self.options, self.settings, self.rng = options, settings, rng
+        self.is_single = counts is not None and len(counts) * len(families) == 1
+        self.many = counts[0] if counts and self.is_single and counts[0] >= EFFORT.many else 0
 
-    def _search(self, pilot: Pilot) -> Search:
-        return Search(
+    def _search(self, sample: ArrayRows, pilot: Pilot, misfit: float = EFFORT.assumed_misfit) -> Search:
+        """One whose runs are only precise enough to be ranked."""
+        options, survey = self.options, sample.survey
+        nat = survey.mass / survey.n_observations
+        settings = replace(
+            options.settings(pilot, survey.mass, survey.n_observations, "Searching"),
+            tolerance=EFFORT.tolerance * nat,
+            retune_tolerance=EFFORT.retune_tolerance * nat,
+            stops_on_change=False,
+        )
+        if self._prunes(sample):  # Shortlists change from pass to pass, which would mislead an extrapolation.
+            sample, settings = ShortlistedRows(sample, self.rng), replace(settings, accelerate=False)
+        elif sample.n_rows * pass_cost(max(self.counts or [1]), self.families[0].layout) > EFFORT.rounded_work:
+            sample = ArrayRows(sample.values, sample.weights, sample.names, sample.n_jobs, np.float32)
+        dearness = 1.0 if pilot.complete else (sample.n_rows / self.rows.n_rows) ** EFFORT.sample_discount
+        steps, serves_all = min(options.max_iter, EFFORT.steps), self.counts is not None and not self.is_single
+        terms = Terms(
+            sample,
             pilot,
-            self._search_settings(pilot),
-            self.options.criterion,
-            self.options.max_iter,
-            self.options.n_init,
-            self.rng,
+            settings,
+            options.criterion,
+            steps,
+            1,
+            options.n_init,
+            dearness,
+            sample.n_rows > pilot.n,
+            serves_all,
         )
+        return Search(terms, self.rng, misfit)
 
-    def _search_settings(self, pilot: Pilot) -> Settings:
-        return self.options.settings(self.pilot, pilot.mass, pilot.rows.survey.n_observations, "Searching")
+    def _prunes(self, rows: Rows) -> bool:
+        """A tied model's dense pass is already as cheap."""
+        return self.many > 0 and not rows.has_gaps and self.families[0].code != "EEE"
 
-    def _enlarge_pilot(self, size: int) -> None:
+    def _grow(self, search: Search, family: Family) -> None:
+        """Many components are started from a few, by doubling."""
+        sizes = [math.ceil(self.many / EFFORT.last_growth), self.many]
+        while sizes[0] > EFFORT.many * 3 // 4:
+            sizes.insert(0, math.ceil(sizes[0] / 2))
+        few_rows = Pilot.draw(search.terms.pilot.rows, pilot_size(self.rows.n_rows, [family], sizes[:1]), self.rng)
+        statistics = next(partitions(few_rows, family, sizes[0], self.rng))
+        for size in sizes[1:]:
+            (fit,) = search.climb([Start(family, EFFORT.growth_steps, statistics)])
+            if fit.failed:
+                return search.add([(family, self.many)])
+            moves = search.moves(fit)
+            statistics = moves.grown(moves.cuts(0, EFFORT.growth_steps), size - fit.k).statistics
+        return search.race([Start(family, search.terms.max_steps, statistics)])
+
+    def _enlarged(self, search: Search, leaders: list[Family], k: int) -> Search:
+        size, pilot = pilot_size(self.rows.n_rows, leaders, [k]), search.terms.pilot
+        if pilot.complete or size < EFFORT.widening * pilot.n:
+            return search
         pilot = Pilot.draw(self.rows, size, self.rng)
-        self.search.move_to(pilot, self._search_settings(pilot))
+        larger = self._search(pilot.rows, pilot, search.misfit)
+        fits = search.selection().ranked(finished=False)
+        larger.race([fit.resumed(EFFORT.brief_steps if fit.family in leaders else 0) for fit in fits])
+        return larger
 
-    def _settle_near_misses(self) -> None:
-        """Search on more rows for as long as the sample is too small to tell the best optima apart."""
-        while (size := self._larger_size()) and any(cell.near_misses for cell in self.search.cells.values()):
-            self._enlarge_pilot(size)
-            self._set_budget()
-            self.search.run()
+    def _carried(self, search: Search, model: Model, steps: int) -> list[Start]:
+        """A model's best fit and, from a sample, any other that more rows may show to be better by a round's price."""
+        fits, leader = search.cells[model].fits, search.selection().fits[model]
+        if search.terms.pilot.complete:  # The run just goes on.
+            return [leader.resumed(max(steps - leader.n_steps, 0))]
+        margin = sampling_noise(model) * search.nat - search.round_price(model) / search.terms.dearness
+        rivals = [fit for fit in fits if fit is not leader and fits[0].log_evidence - fit.log_evidence < margin]
+        return [fit.resumed(steps) for fit in [leader, *(rivals[:2] if self.is_single else ())]]
 
-    def _set_budget(self) -> None:
-        # With a larger sample to come, more patience would only fit this one's noise.
-        self.search.budget = 0 if self._larger_size() or not self.options.thorough else BUDGET
-        self.search.spare_rows = _SPARE_PASSES * self.rows.n_rows * self.options.thorough
-
-    def _larger_size(self) -> int:
-        """The next sample size for a single model's search, or 0 if there is no larger one worth having."""
-        pilot, counts, family = self.search.pilot, self.counts, self.families[0]
-        if pilot.complete or not self.options.thorough or counts is None or len(counts) * len(self.families) > 1:
-            return 0
-        size = min(
-            self.rows.n_rows if self.rows.n_rows < 8 * pilot.n else 4 * pilot.n,
-            _ROWS_PER_PARAMETER * family.n_parameters(counts[0]),
-            _DEAREST_SEARCH_PASS / pass_cost(counts[0], family.layout),
-            KEPT_VALUES / pilot.d,
-        )
-        return int(size) if size > 1.5 * pilot.n else 0
-
-    def run(self) -> Selection:
-        counts = self.counts or range(1, min(FIRST_RANGE, self.rows.survey.n_used) + 1)
-        self._set_budget()
-        self.search.add((family, k) for family in self.families for k in counts)
-        if self.counts is None:
-            self._widen()
-        self._settle_near_misses()
-        self._finish()
-        if not self.search.pilot.complete and self.options.max_iter:
-            for _ in range(3):
-                if not self._recover_strays():
-                    break
-            while self._try_neighbours():
-                pass
-        self._settle_winner()
-        return self.selection
-
-    def _settle_winner(self) -> None:
-        """Models that were behind had their tuning cut short. Finish it for any that has come out on top."""
-        settled: set[Model] = set()
-        while not (winner := self.selection.ranked()[0]).is_tuned and winner.n_steps < self.options.max_iter:
-            if (model := (winner.family, winner.k)) in settled:
-                return
-            settled.add(model)
-            del self.selection.fits[model]
-            self._polish([winner], self.options.max_iter)
-
-    def _widen(self) -> None:
-        """Try more components while the best model is near the top of the range, for the leading families."""
-        top = FIRST_RANGE
-        while top < self.rows.survey.n_used // 3:
-            ranked = self.search.ranked()
-            if ranked[0].k < top - top // 8:
+    def _on_more_rows(self, search: Search) -> Search:
+        """Optima that a sample cannot tell apart are settled on four times the rows, which also shortens the polish."""
+        pilot, (model,) = search.terms.pilot, search.cells
+        while (size := min(4 * search.terms.rows.n_rows, KEPT_VALUES // pilot.d)) > 2 * search.terms.rows.n_rows:
+            if pilot.complete or size > self.rows.n_rows / 2:
                 break
-            leaders = list(dict.fromkeys(fit.family for fit in ranked))[:4]
-            new_top = min(top + max(5, top // 3), self.rows.survey.n_used // 3)
-            size = pilot_size(self.rows.n_rows, leaders, [new_top])
-            if not self.search.pilot.complete and size > 1.5 * self.search.pilot.n:
-                self._enlarge_pilot(size)
-            self.search.add((family, k) for family in leaders for k in range(1, new_top + 1))
-            top = new_top
-        # The families that led with few components need not be the best with many.
-        tried = set(self.search.cells)
-        while (k := self.search.ranked()[0].k) >= FIRST_RANGE:
-            near = [
-                (family, other)
-                for family in self.families
-                for other in (k - 1, k, k + 1)
-                if other <= self.rows.survey.n_used
-            ]
-            if tried.issuperset(near):
-                break
-            tried.update(near)
-            self.search.add(near)
+            sample = ArrayRows(self.rows.sample(size, self.rng).values, None, self.rows.names, self.rows.n_jobs)
+            larger = self._search(sample, pilot, search.misfit)
+            larger.race(self._carried(search, model, larger.terms.max_steps))
+            larger.run()
+            search = larger
+        return search
 
-    def _polish(self, found: list[Fit], steps: int, targets: list[float] | None = None, roughly: bool = False) -> None:
-        """Take fits to the pilot on to all the rows. Where those are the same rows, the climb just goes on."""
-        same = self.search.pilot.complete
-        starts = [
-            fit.resumed(steps - fit.n_steps * same, target)
-            for fit, target in zip(found, targets or [-np.inf] * len(found), strict=True)
-        ]
-        settings, most_stages = (self.search.settings, 1) if roughly else (self.settings, MOST_STAGES)
-        fits = run_tuned_em(self.rows, self.pilot, starts, settings, most_stages)
-        for i, (earlier, start) in enumerate(zip(found, starts, strict=True) if same else ()):
-            if start.max_steps == 0:
-                fits[i] = earlier if self.settings.stops_on_change else earlier._replace(stop=Stop.OUT_OF_STEPS)
-            elif fits[i].n_stages == 1 and fits[i].tuning.is_plain and earlier.tuning.is_plain:  # one objective
-                fits[i] = fits[i]._replace(trace=np.append(earlier.trace[:-1], fits[i].trace))
-        self._offer(fits, starts)
-
-    def _offer(self, fits: list[Fit], starts: list[Start]) -> None:
-        """A climb can give up on its target and yet have the higher evidence. Such a one is finished first."""
-        for fit, start in zip(fits, starts, strict=True):
-            old = self.selection.fits.get((fit.family, fit.k))
-            if fit.trace[-1] < start.target and old is not None and old.converged and fit.is_preferred_to(old):
-                (fit,) = run_tuned_em(self.rows, self.pilot, [fit.resumed(start.max_steps)], self.settings)
-            self.selection.offer([fit])
-
-    def _finish(self) -> None:
-        cells, pilot, steps = self.search.cells, self.search.pilot, self.options.max_iter
-        found = [cell.leader for cell in cells.values()]
-        cost = self.rows.n_rows * sum(pass_cost(fit.k, fit.params.layout) for fit in found)
-        if pilot.complete and self.search.is_grid and not self.settings.stops_on_change:
-            # The search's precision is ample for all but the leaders.
-            ranked = self.search.ranked()
-            self.selection.offer(fit for fit in ranked[_LEADERS:] if fit.converged)
-            self._polish(ranked[:_LEADERS], steps)
-            self._polish(
-                [fit for fit in ranked[_LEADERS:] if not fit.converged], min(steps, _ROUGH_STEPS), roughly=True
-            )
-        elif pilot.complete or len(found) == 1 or cost < _POLISH_ALL:
-            self._polish(found, steps)
+    def run(self, pilot: Pilot) -> Outcome:
+        search, counts = self._search(pilot.rows, pilot), self.counts
+        if counts is None:
+            top = min(EFFORT.first_range, self.rows.survey.n_used)
+            try_first_range(search, self.families, top)
+            search, top = widen(search, self.families[0], top, self.rows.survey.n_used // 3, self._enlarged)
+            counts = list(range(1, top + 1))
+        elif self.many:
+            self._grow(search, self.families[0])
         else:
-            self._polish(found, 0)
-            leaders = [self.search.ranked()[0], self.selection.ranked(finished=False)[0]]
-            models = dict.fromkeys((fit.family, fit.k) for fit in leaders)
-            self._polish([self.selection.fits[model] for model in models], steps)
-        # A runner-up may still win: if the leader collapsed on the way, or if only sampling noise parted them.
-        winner, seconds = self.selection.ranked()[0], []
-        for model, cell in cells.items():
-            fit, others = self.selection.fits.get(model), [other for other in cell.fits if other is not cell.leader]
-            if fit is None or (fit.degeneracies and not cell.fits[0].degeneracies):
-                seconds += others
-            elif fit is winner and not pilot.complete:
-                noise = sampling_noise(model)
-                seconds += [other for other in others if other.log_evidence > cell.fits[0].log_evidence - noise]
-        firsts = [self.selection.fits.get((fit.family, fit.k)) for fit in seconds]
-        steps = min(steps, _ROUGH_STEPS) if pilot.complete and self.search.is_grid else steps
-        self._polish(seconds, steps, [-np.inf if fit is None else fit.to_rival for fit in firsts])
+            search.add(itertools.product(self.families, counts))
+        allowed = set() if self.is_single else set(itertools.product(self.families, counts))
+        search.run(allowed)
+        selection = self._finish(self._on_more_rows(search) if self.is_single else search, allowed)
+        is_at_top = selection.ranked()[0].k == max(counts) >= EFFORT.first_range
+        return Outcome(selection, self.counts is None and is_at_top)
 
-    def _recover_strays(self) -> bool:
-        """Search again with the worst-explained rows added to the pilot, which may have missed a rare group."""
-        from scipy.special import chdtri
+    def _on_all_rows(self, search: Search, terms: Terms) -> dict[Model, Fit]:
+        """Each model's fit to a sample, scored on all the rows, or run on them if that is asked for and cheap."""
+        fits = search.selection().fits
+        work = self.rows.n_rows * sum(pass_cost(k, family.layout) for family, k in fits)
+        steps = search.terms.max_steps if search.terms.serves_all and work < EFFORT.table_work else 0
+        settings = replace(terms.settings, tolerance=search.terms.settings.tolerance, stops_on_change=False)
+        scored = Search(replace(terms, settings=settings, most_stages=1, serves_all=True), self.rng)
+        scored.race([fit.resumed(steps) for fit in fits.values()])
+        return scored.selection().fits
 
-        winner, d = self.selection.ranked()[0], self.rows.n_columns
-        k = winner.k
-        models = [(winner.family, more) for more in range(k, k + 4) if self._is_allowed(more)]
-        if models == [(winner.family, 1)]:
-            return False
-        density = Density(winner.params)
-        limit = chdtri(d, 1 / self.rows.n_rows)  # One row is expected beyond it.
-        (strays,) = self.rows.reduce(functools.partial(_find_strays, density.e_step(self.rows), limit), density.cost)
-        if len(strays.values) < 6:
-            return False
-        search = self._search(self.search.pilot.extended(strays.values))
-        search.budget = 0 if self.search.is_settling else BUDGET  # Near misses have been settled once.
-        search.add(models, seeds=[winner])
-        models = list(search.cells)
-        found = [search.cells[model].fits[0] for model in models]
-        self._polish(found, self.options.max_iter, [self._to_beat(winner, model) for model in models])
-        return self._has_improved(winner)
+    def _finish(self, search: Search, allowed: set[Model]) -> Selection:
+        """Polish the leaders on all the rows, for as long as a model that is still rough may win."""
+        options, pilot = self.options, search.terms.pilot
+        dearness = self.many / EQUIVALENT if self._prunes(search.terms.rows) else 1.0
+        # A number for `tol` is the user's own rule for when to stop.
+        settings = replace(self.settings, free_work=np.inf if self.settings.stops_on_change else EFFORT.free_work)
+        terms = Terms(
+            self.rows, pilot, settings, options.criterion, options.max_iter, MOST_STAGES, options.n_init, dearness, True
+        )
+        final = Search(terms, self.rng, search.misfit)
+        rough = search.selection().fits if pilot.complete or self.is_single else self._on_all_rows(search, terms)
+        leaders, polished = [(search.best.family, search.best.k)], set[Model]()
+        while leaders:
+            final.race([start for model in leaders for start in self._carried(search, model, options.max_iter)])
+            if not pilot.complete:
+                final.run(allowed)
+            fits = final.selection().fits
+            polished.update(leaders, (model for model, fit in fits.items() if fit.converged))
+            if pilot.complete:
+                fits = {model: _joined(rough[model], fit) for model, fit in fits.items()}
+            others = [fit for model, fit in rough.items() if model not in polished]
+            selection = final.selection().with_fits([*fits.values(), *others])
+            ranked = selection.ranked(finished=False)[: EFFORT.kept]
+            near = selection.value(ranked[0]) + 2 * EFFORT.retune_tolerance * final.nat  # Tuning moves a fit so far.
+            leaders = [(fit.family, fit.k) for fit in ranked if selection.value(fit) < near]
+            leaders = [model for model in leaders if model in rough and model not in polished]
+        return selection
 
-    def _try_neighbours(self) -> bool:
-        """Climb the winner's neighbours in the table on all the rows, where smaller differences show."""
-        winner = self.selection.ranked()[0]
-        family, k = winner.family, winner.k
-        moves = Moves(winner, self.search.pilot, self.rng)
-        seeds = [((other, k), winner.statistics) for other in self.search.relatives[family]]
-        if self._is_allowed(k + 1):
-            seeds += [((family, k + 1), statistics) for statistics in moves.grown(1)]
-        if self._is_allowed(k - 1):
-            seeds += [((family, k - 1), statistics) for statistics in moves.joined(1)]
-        starts = [
-            Start(
-                model[0],
-                self.options.max_iter,
-                statistics.in_layout(model[0].layout),
-                target=self._to_beat(winner, model),
-            )
-            for model, statistics in seeds
-            if model not in self.selection.fits or not self.selection.fits[model].converged
-        ]
-        self._offer(run_tuned_em(self.rows, self.pilot, starts, self.settings), starts)
-        return self._has_improved(winner)
 
-    def _is_allowed(self, k: int) -> bool:
-        return k >= 1 if self.counts is None else k in self.counts
-
-    def _to_beat(self, winner: Fit, model: Model) -> float:
-        extra = model[0].n_parameters(model[1]) - winner.family.n_parameters(winner.k)
-        return winner.to_rival + criteria(0.0, 0.0, extra, self.selection.mass)[self.selection.criterion] / 2
-
-    def _has_improved(self, winner: Fit) -> bool:
-        return self.selection.value(self.selection.ranked()[0]) < self.selection.value(winner) - 1
+def _joined(earlier: Fit, later: Fit) -> Fit:
+    """A run that went on, with its whole trace if both parts had the same objective."""
+    is_plain = earlier.tuning.is_plain and later.tuning.is_plain
+    if later.n_stages == 1 and (later.n_steps == 0 or (is_plain and earlier.trace[-1] == later.trace[0])):
+        return later._replace(trace=np.append(earlier.trace[:-1], later.trace))
+    return later

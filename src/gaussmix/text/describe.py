@@ -76,6 +76,10 @@ def headline(mixture: Described) -> list[str]:
     if columns := [column_names(mixture)[j] for j in info.get("rounded_columns", [])]:
         listed = ", ".join(columns[:6]) + (f" and {len(columns) - 6} more" if len(columns) > 6 else "")
         lines.append(f"Some variances were kept from being finer than the data's rounding, in {listed}.")
+    if names := info.get("unsupported_families"):
+        lines.append(f"Did not try {', '.join(names)}, which need more rows than columns.")
+    if names := info.get("dropped_families"):
+        lines.append(f"Stopped trying {', '.join(names)}, which fell far behind.")
     if "outlier_fraction" in info:
         lines.append(f"Outliers: {info['outlier_fraction']:.1%} of the rows.")
     return lines

@@ -47,10 +47,12 @@ class ArrayRows(LocalRows):
         weights: Array | None = None,
         names: tuple[str, ...] | None = None,
         n_jobs: int | None = None,
+        dtype: type | None = None,
     ) -> None:
+        """`dtype` is the precision that results need, if that is less than the values' own."""
         self.values, self.weights, self.names, self.n_jobs = values, weights, names, n_jobs
         self.n_rows, self.n_columns = values.shape
-        self.dtype = np.float32 if values.dtype == np.float32 else np.float64
+        self.dtype = dtype or (np.float32 if values.dtype == np.float32 else np.float64)
         self.weighted = weights is not None
         self._whole: Block | None = None
 

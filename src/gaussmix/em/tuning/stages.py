@@ -14,7 +14,7 @@ import numpy as np
 from gaussmix.data.rows.base import Rows
 from gaussmix.em.loop import run_em
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.records import Fit, Settings, Start, Tuning, stacked
+from gaussmix.em.records import Fit, Settings, Start, Stop, Tuning, stacked
 from gaussmix.em.tuning.degeneracy import find_degeneracies
 from gaussmix.em.tuning.prior import Priors
 from gaussmix.em.tuning.rounding import Rounding
@@ -107,12 +107,10 @@ def run_tuned_em(
     starts: Sequence[Start],
     settings: Settings,
     most_stages: int = MOST_STAGES,
-    least_evidences: Sequence[float] | None = None,
 ) -> list[Fit]:
     """Run EM from each start, within its number of steps.
 
-    A fit gets no further stage if it is below its least evidence or, without those, its target. Its trace is that of
-    its last stage.
+    A fit gets no further stage if it is below its target. Its trace is that of its last stage.
     """
     fits: dict[int, Fit] = {}
     upcoming = dict(enumerate(tuned(starts, pilot, rows.survey.n_observations, settings)))
@@ -130,13 +128,19 @@ def run_tuned_em(
                 fits[i] = fit
                 start = current[i]
                 steps = start.max_steps - fit.n_steps - 1
-                if least_evidences is None:
-                    is_hopeful = fit.trace[-1] >= start.target
-                else:
-                    is_hopeful = fit.log_evidence > least_evidences[i]
+                # A run that its price stopped has gains left that are larger than a new prior would bring.
+                is_hopeful = fit.trace[-1] >= start.target and (
+                    fit.stop is not Stop.SLOW or abs(fit.rounding_cost) > start.least_gain
+                )
                 if is_hopeful and not fit.is_tuned and steps > 0:
                     upcoming[i] = Start(
-                        fit.family, steps, fit.statistics, tuning=tuning, reweigh=start.reweigh, nearby=fit.params
+                        fit.family,
+                        steps,
+                        fit.statistics,
+                        least_gain=start.least_gain,
+                        tuning=tuning,
+                        reweigh=start.reweigh,
+                        nearby=fit.params,
                     )
         if not upcoming:
             break

@@ -1,0 +1,29 @@
+"""Many components, and more search on request."""
+
+import numpy as np
+import pytest
+import sklearn.mixture
+from sklearn.datasets import load_digits, load_sample_image
+
+from gaussmix import GaussianMixture
+
+
+@pytest.mark.parametrize("kind", ["diag", "full"])
+def test_many_components_fit_unseen_rows_well_and_their_likelihood_is_exact(kind):
+    pixels = load_sample_image("china.jpg").reshape(-1, 3)[::11] + np.random.default_rng(0).random((24_844, 3))
+    X, X_new = pixels[::2], pixels[1::2]
+    model = GaussianMixture(150, covariance_type=kind, random_state=0).fit(X)
+    assert model.log_likelihood_ == pytest.approx(model.score(X) * len(X), rel=1e-10)
+    peer = sklearn.mixture.GaussianMixture(150, covariance_type=kind, max_iter=10, tol=1, random_state=0).fit(X)
+    assert model.score(X_new) > peer.score(X_new)
+
+
+def test_n_init_buys_more_search():
+    X = load_digits().data[:600, 18:30]
+    once, more = (
+        np.mean(
+            [GaussianMixture(8, covariance_type="diag", n_init=n, random_state=s).fit(X).score(X) for s in range(8)]
+        )
+        for n in (1, 8)
+    )
+    assert more > once
