@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gaussmix.estimators.moment import MomentMixture
     from gaussmix.inference.uncertainty import Bootstrap
     from gaussmix.moments.sketch import Sketch
-    from gaussmix.notices import CoverageWarning, DegenerateFitWarning, FileNotice, RangeEdgeWarning
+    from gaussmix.notices import CoverageWarning, DegenerateFitWarning, FileNotice, OutlierWarning, RangeEdgeWarning
 
 __all__ = [
     "Bootstrap",
@@ -27,6 +27,7 @@ __all__ = [
     "GaussianMixture",
     "Mixture",
     "MomentMixture",
+    "OutlierWarning",
     "RangeEdgeWarning",
     "Sketch",
     "metrics",
@@ -43,6 +44,7 @@ _HOMES = {
     "DegenerateFitWarning": "notices",
     "GaussianMixture": "estimators.gaussian",
     "Mixture": "distribution.mixture",
+    "OutlierWarning": "notices",
     "RangeEdgeWarning": "notices",
 }
 

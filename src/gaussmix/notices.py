@@ -34,6 +34,22 @@ class DegenerateFitWarning(UserWarning):
     """
 
 
+class OutlierWarning(UserWarning):
+    """A few wild rows were set aside, because they would have taken or wrecked a component. The message names them.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from gaussmix import GaussianMixture, Mixture
+    >>> X, _ = Mixture([0.5, 0.5], [0, 6], [1, 1]).sample(200, random_state=0)
+    >>> X[7] = 600
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = GaussianMixture(2, random_state=0).fit(X)
+    >>> caught[0].category.__name__
+    'OutlierWarning'
+    """
+
+
 class RangeEdgeWarning(UserWarning):
     """The chosen number of components is at the edge of the range that was tried.
 

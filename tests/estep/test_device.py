@@ -52,7 +52,7 @@ def one_pass(source, mixtures):
     sizes = [mixture.n_components for mixture in mixtures]
     models = Models(params, factors, spans_of(sizes), np.zeros(len(sizes), bool), max(sizes), 1.0)
     totals = choose_e_step(source)(source, models).read(source)
-    return totals.sums.array, totals.by_model
+    return totals.sums.array, totals.by_model[:, :2]
 
 
 @pytest.mark.parametrize(

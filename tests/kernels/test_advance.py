@@ -37,7 +37,7 @@ class Loop:
 
     def digest(self, sums, objectives, error=0.0):
         objectives, state, d = np.array(objectives, float, ndmin=1), self.state, self.layout.d
-        by_model = np.column_stack([objectives + 1, objectives + 2])
+        by_model = np.column_stack([objectives + 1, objectives + 2, np.zeros(len(objectives))])
         found = sums.array, sums.array.reshape(-1), by_model, objectives, self.point.array
         memory = state, state.reshape(len(state), -1), np.zeros(d), np.empty((2, self.layout.width))
         self.spans = self.spans[: advance(*found, self.spans, self.controls, *memory, error, *self.rules)]

@@ -55,7 +55,7 @@ def assert_sums(found, by_model, mixture, X, weights, tolerance):
     )
     for ours, theirs in (found.counts, counts), (found.firsts, firsts), second:
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * np.abs(theirs).max())
-    np.testing.assert_allclose(by_model, totals, rtol=tolerance, atol=tolerance * len(X))
+    np.testing.assert_allclose(by_model, [*totals, 0], rtol=tolerance, atol=tolerance * len(X))
 
 
 @kinds

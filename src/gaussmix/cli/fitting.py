@@ -50,6 +50,7 @@ class Request:
     method: str
     criterion: str
     prior: str
+    noise: bool | None
     seed: int
     replicates: int | None
 
@@ -110,6 +111,7 @@ def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Gene
         _family_names(request.covariance),
         request.criterion,
         prior=None if request.prior == "none" else "auto",
+        noise="auto" if request.noise is None else request.noise,
         progress=progress.on_pass,
     )
     result, bootstrap = fit_mixture(rows, options, rng), None
@@ -160,6 +162,8 @@ def run(source: Source, request: Request, outputs: Outputs) -> None:
     check_choice("--method", request.method, ("em", "moments"))
     check_choice("--criterion", request.criterion, CRITERIA if request.method == "em" else ("bic",))
     check_choice("--prior", request.prior, ("auto", "none"))
+    if request.method == "moments" and (request.noise is False or request.prior == "none"):
+        raise ValueError("--no-noise and --prior are for EM. The method of moments always sets outliers aside.")
     _counts(request.k)
     if is_standard_output(outputs.model):
         outputs = replace(outputs, model=None, as_json=True)

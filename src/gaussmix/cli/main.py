@@ -71,6 +71,14 @@ def fit(
     prior: Annotated[
         str, Option(help="auto, which steadies covariances that have few rows, or none for maximum likelihood.")
     ] = "auto",
+    noise: Annotated[
+        bool | None,
+        Option(
+            "--noise/--no-noise",
+            help="For EM: fit a flat background, or count every row. [default: set aside a few wild rows]",
+            show_default=False,
+        ),
+    ] = None,
     columns: Annotated[
         str, Option(help="The columns to fit, as a,b. [default: the numeric ones]", show_default=False)
     ] = "",
@@ -100,7 +108,7 @@ def fit(
 
     reading = text_options(delimiter, decimal, header, skip, missing, encoding)
     source = fitting.Source(data, reading, columns, exclude, weights, scheduler, device, jobs)
-    request = fitting.Request(k, covariance, method, criterion, prior.lower(), seed, bootstrap)
+    request = fitting.Request(k, covariance, method, criterion, prior.lower(), noise, seed, bootstrap)
     fitting.run(source, request, fitting.Outputs(output, plot, report, as_json))
 
 
@@ -117,7 +125,7 @@ def predict(
     missing: Missing = None,
     encoding: Encoding = None,
 ) -> None:
-    """Write the input's rows, plus component, probability and log_density."""
+    """Write the input's rows, plus component, probability and log_density, and group and outlier_probability if any."""
     from gaussmix.cli import using
     from gaussmix.cli.console import text_options
 

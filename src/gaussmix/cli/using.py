@@ -1,5 +1,6 @@
 """gaussmix predict, sample and show."""
 
+import functools
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
@@ -29,13 +30,14 @@ from gaussmix.data.tables.writer import (
     write_query,
 )
 from gaussmix.distribution.mixture import Mixture
+from gaussmix.estep.base import EStep
 from gaussmix.files import replacing
 from gaussmix.memory import require_memory
 from gaussmix.progress import Progress
 from gaussmix.text.describe import count
 
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt")
-_ADDED = ("component", "probability", "log_density")
+_WHOLE_NUMBERS = ("component", "group")
 
 
 def _checked_output(path: Path | None) -> Path | None:
@@ -57,25 +59,43 @@ def _write(
         notice("Text that a spreadsheet would run as a formula was given a leading apostrophe.")
 
 
-def _on_disk(rows: LocalRows, mixture: Mixture, database: Database) -> list[Array]:
+class _Predictor:
+    """The columns that `predict` adds. Some are there only if the model has something to put in them."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        self.density, (peaks, self._groups) = mixture._with_noise, mixture.modes()
+        self.names = ["component", "probability", "log_density"]
+        self.names += ["group"] if len(peaks) < mixture.n_components else []
+        self.names += [] if self.density.noise is None else ["outlier_probability"]
+
+    def lines(self, e_step: EStep, block: Block) -> Array:
+        scores, noise = e_step.score(block), self.density.noise
+        found = {
+            "component": scores.labels,
+            "probability": scores.probabilities,
+            "log_density": scores.log_densities if noise is None else e_step.logpdf_beside(noise, block),
+            "group": self._groups[scores.labels.astype(np.intp)],
+        }
+        if noise is not None:
+            found["outlier_probability"] = e_step.noise_probabilities(noise, block)
+        return np.where(counted_weights(block) > 0, [found[name] for name in self.names], np.nan)
+
+
+def _on_disk(rows: LocalRows, predictor: _Predictor, database: Database) -> list[Array]:
     """The columns to add, in files, so that memory stays bounded however many rows there are."""
-
-    e_step = mixture._density.e_step(rows)
-
-    def predictions(block: Block) -> Array:
-        scores = e_step.score(block)
-        return np.where(counted_weights(block) > 0, [scores.labels, scores.probabilities, scores.log_densities], np.nan)
 
     def append(lines: Array) -> None:
         for file, line in zip(opened, lines, strict=True):
             file.write(line.tobytes())
 
     # Written plainly and mapped afterwards: on a full disk, writing through a map would kill the process.
-    paths = [database.new_file(".bin") for _ in _ADDED]
+    paths = [database.new_file(".bin") for _ in predictor.names]
     try:
         with ExitStack() as stack:
             opened = [stack.enter_context(path.open("wb")) for path in paths]
-            rows.visit(predictions, append, mixture._density.cost)
+            rows.visit(
+                functools.partial(predictor.lines, predictor.density.e_step(rows)), append, predictor.density.cost
+            )
     except OSError as error:
         raise ValueError(
             f"Cannot keep the predictions in {database.folder.parent}: {error.strerror}. Set TMPDIR elsewhere."
@@ -96,8 +116,10 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
     alike = all(table.headings == files.tables[0].headings for table in files.tables)
     if not alike and any(len(set(map(str.lower, table.names))) < len(table.names) for table in files.tables):
         raise ValueError("These files' columns differ, and some names only in case. Predict one file at a time.")
-    added = [unused_name(name, taken) for name in _ADDED]
-    if added != list(_ADDED):
+    predictor = _Predictor(mixture)
+    added = [unused_name(name, taken) for name in predictor.names]
+    numbers = [identifier(new) for new, name in zip(added, predictor.names, strict=True) if name in _WHOLE_NUMBERS]
+    if added != predictor.names:
         notice(f"The input already has such columns, so the new ones are {', '.join(added)}.")
 
     database, parts, n_blank, has_formulas = files.database, [], 0, False
@@ -105,10 +127,10 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
         progress.show("Predicting")
         for i, table in enumerate(files.tables):
             table.read_as_written()
-            results = _on_disk(files.rows(only=i), mixture, database)
+            results = _on_disk(files.rows(only=i), predictor, database)
             n_blank += int(np.isnan(results[0]).sum())
             columns = array_query(database, dict(zip(added, results, strict=True)))
-            whole = f"SELECT * REPLACE ({identifier(added[0])}::INTEGER AS {identifier(added[0])}) FROM ({columns})"
+            whole = f"SELECT * REPLACE ({', '.join(f'{name}::INTEGER AS {name}' for name in numbers)}) FROM ({columns})"
             formulas = [] if is_parquet(output) else formula_columns(table, files.features[i])
             query = joined_query(table, files.features[i], whole, is_parquet(output), formulas)
             has_formulas |= bool(formulas)

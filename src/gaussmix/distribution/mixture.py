@@ -22,10 +22,22 @@ from gaussmix.estep.density import Density
 from gaussmix.files import PathLike, reading_document, write_document
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters
+from gaussmix.parameters.noise import Noise, with_total
 from gaussmix.text.render import as_html
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # A file without noise is written as version 1, which every release reads.
 _WEIGHT_SLACK = 0.0101  # Weights that were printed to two places, such as three of 0.33, miss 1 by this much.
+
+
+def _noise_entry(noise: Noise) -> dict[str, Any]:
+    return {"share": noise.share, "log_widths": noise.log_widths.tolist(), "depth": noise.depth}
+
+
+def _read_noise(entry: Mapping[str, Any], d: int) -> Noise:
+    noise = Noise(float(entry["share"]), np.array(frozen("log_widths", entry["log_widths"])), float(entry["depth"]))
+    if not (0 < noise.share < 1 and noise.log_widths.shape == (d,) and np.isfinite(noise.depth)):
+        raise ValueError(f"its noise needs a share between 0 and 1, {d} log_widths and a finite depth.")
+    return noise
 
 
 class Mixture:
@@ -79,17 +91,31 @@ class Mixture:
                 raise ValueError("The covariances must be symmetric.")
         self._names = checked_names(feature_names, d)
         self._fit: dict[str, Any] = {}
+        self._noise: Noise | None = None
         self._density = Density(
             Parameters.of(self._weights, self._means, spread if spread.ndim == 3 else self.variances)
         )
 
     @classmethod
     def _from_parameters(
-        cls, params: Parameters, family: Family, names: Sequence[str] | None, fit: Mapping[str, Any] | None = None
+        cls,
+        params: Parameters,
+        family: Family,
+        names: Sequence[str] | None,
+        fit: Mapping[str, Any] | None = None,
+        noise: Noise | None = None,
     ) -> Mixture:
+        params = params if noise is None else with_total(params)
         mixture = cls(params.weights, params.means, family.present(params.covariances), names)
-        mixture._fit = dict(fit or {})
+        mixture._fit, mixture._noise = dict(fit or {}), noise
         return mixture
+
+    @cached_property
+    def _with_noise(self) -> Density:
+        """What the rows were fitted by. `_density`, and so every public method, is of the Gaussians alone."""
+        if self._noise is None:
+            return self._density
+        return Density(with_total(self._density.params, 1 - self._noise.share), self._noise)
 
     @property
     def weights(self) -> Array:
@@ -289,6 +315,10 @@ class Mixture:
         >>> Mixture([0.4, 0.2, 0.4], [0, 1, 9], [1, 4, 1]).modes()[1].tolist()
         [0, 0, 1]
         """
+        return self._modes[0].copy(), self._modes[1].copy()
+
+    @cached_property
+    def _modes(self) -> tuple[Array, Array]:
         return find_modes(self._density)
 
     def _univariate(self, what: str) -> tuple[Array, Array, Array]:
@@ -477,9 +507,10 @@ class Mixture:
     def _document(self) -> dict[str, Any]:
         return {
             "format": "gaussmix.mixture",
-            "version": FORMAT_VERSION,
+            "version": FORMAT_VERSION if self._noise else 1,
             "feature_names": self._names,
             **self._parameters(),
+            **({"noise": _noise_entry(self._noise)} if self._noise else {}),
             **({"fit": self._fit} if self._fit else {}),
         }
 
@@ -512,6 +543,8 @@ class Mixture:
                 document["weights"], document["means"], document["covariances"], document.get("feature_names")
             )
             mixture._fit = dict(document.get("fit") or {})
+            if entry := document.get("noise"):
+                mixture._noise = _read_noise(entry, mixture.n_features)
         return mixture
 
     @classmethod
@@ -590,7 +623,11 @@ class Mixture:
         return hash((self._names, (self._density.params.array + 0.0).tobytes()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mixture, (self._weights, self._means, self._covariances, self._names), {"_fit": self._fit}
+        return (
+            Mixture,
+            (self._weights, self._means, self._covariances, self._names),
+            {"_fit": self._fit, "_noise": self._noise},
+        )
 
     def _repr_html_(self) -> str:
         return as_html(self)

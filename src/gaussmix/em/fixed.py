@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gaussmix.arrays import Array
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters, Sums
+from gaussmix.parameters.noise import LEAST_SHARE
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,10 @@ class Fixed:
         self._by_model(params.covariances)[:, self.covariances] = self.values.covariances[self.covariances]
         if self.weights.any():
             weights, kept = self._by_model(params.weights), self.values.weights[self.weights]
-            free = weights[:, ~self.weights]
-            weights[:, ~self.weights] = free / free.sum(axis=1, keepdims=True) * max(1 - kept.sum(), 0.0)
-            weights[:, self.weights] = kept
+            free, totals = weights[:, ~self.weights], weights.sum(axis=1, keepdims=True)
+            totals[totals > 1 - LEAST_SHARE / 2] = 1.0  # Only noise leaves less, and fixed weights must not drift.
+            weights[:, ~self.weights] = free / free.sum(axis=1, keepdims=True) * max(1 - kept.sum(), 0.0) * totals
+            weights[:, self.weights] = kept * totals
 
     def n_parameters(self, family: Family) -> int:
         """How many of the family's parameters are fixed."""

@@ -18,6 +18,7 @@ from gaussmix.kernels import controls as column
 from gaussmix.kernels.acceleration import BEST, IMAGE, N_PLANES, POINT
 from gaussmix.kernels.advance import advance
 from gaussmix.parameters.layout import Parameters, Statistics, pass_cost, spans_of
+from gaussmix.parameters.noise import LEAST_SHARE
 
 _MOST_SECANTS = 8
 _SMALL_PASS = 1e6  # nanoseconds
@@ -36,6 +37,7 @@ class _Loop:
     """One batch of models of one layout. `kernels.acceleration` explains the state, and `kernels.controls` the rest."""
 
     def __init__(self, rows: Rows, starts: Sequence[Start], settings: Settings) -> None:
+        starts = [start.with_room_for(settings.noise) for start in starts]
         self.rows, self.starts, self.settings = rows, starts, settings
         self.mass = rows.survey.mass
         self.e_step = choose_e_step(rows)
@@ -46,7 +48,7 @@ class _Loop:
 
         tied = np.array([start.family.code == "EEE" for start in starts])
         reweighs = [start.reweigh for start in starts if start.reweigh]
-        may_pool = settings.may_pool and min(sizes) > 1 and bool(tied.all())
+        may_pool = settings.may_pool and settings.noise is None and min(sizes) > 1 and bool(tied.all())
         self.constants = tied, max(sizes), pass_cost(len(params), params.layout), reweighs, may_pool
         self.rounded_tries, self.last_error = _ROUNDED_TRIES, 0.0
 
@@ -69,8 +71,13 @@ class _Loop:
 
     def _read(self) -> tuple[Totals, float]:
         """One pass, and how far rounding may have moved its log-likelihoods from the last ones."""
-        models = Models(self.m_step.params, self.m_step.factors(self.going), self.going, *self.constants)
+        params, noise = self.m_step.params, self.settings.noise
+        models = Models(params, self.m_step.factors(self.going), self.going, *self.constants)
+        if noise is not None:
+            models = models.beside(noise, 1 - np.add.reduceat(params.weights, self.spans[:, 1]))
         totals = self.e_step(self.rows, models, may_round=self.rounded_tries > 0).read(self.rows)
+        if noise is not None:
+            np.maximum(totals.noise_masses, LEAST_SHARE * self.mass, out=totals.noise_masses)
         error, self.last_error = max(totals.error, self.last_error), totals.error
         if not totals.error:
             self.rounded_tries -= 1

@@ -54,6 +54,7 @@ class Options:
     reg_covar: Any = "auto"
     prior: Any = "auto"
     prior_strength: Any = "auto"
+    noise: Any = "auto"
     max_iter: int = MAX_ITER
     n_init: int = 1
     weights_init: Any = None
@@ -74,6 +75,8 @@ class Options:
         check_amount("tol", self.tol, or_auto=True)
         check_amount("reg_covar", self.reg_covar, or_auto=True)
         check_amount("prior_strength", self.prior_strength, or_auto=True)
+        if not (is_auto(self.noise) or isinstance(self.noise, bool | np.bool_)):
+            raise ValueError(f"noise must be 'auto', True or False; got {self.noise!r}.")
         if not (self.prior is None or is_auto(self.prior)):
             raise ValueError(f"prior must be 'auto' or None; got {self.prior!r}.")
         if not self.has_prior and not is_auto(self.prior_strength) and self.prior_strength > 0:
@@ -83,6 +86,14 @@ class Options:
     @property
     def has_prior(self) -> bool:
         return self.prior is not None and is_auto(self.reg_covar)
+
+    @property
+    def has_background(self) -> bool:
+        return not is_auto(self.noise) and bool(self.noise)
+
+    @property
+    def sets_wild_rows_aside(self) -> bool:
+        return is_auto(self.noise) and self.has_prior
 
     @property
     def has_inits(self) -> bool:

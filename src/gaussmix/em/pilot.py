@@ -56,9 +56,11 @@ class Pilot:
     def draw(cls, rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
         return cls(rows, rows.sample(size, rng))
 
-    def extended(self, extra: Array) -> Pilot:
-        values = read_only(np.concatenate([self.values, extra]))
-        return Pilot(self.rows, Sample(values, read_only(np.append(self.weights, np.ones(len(extra)))), False))
+    def only(self, is_kept: Array) -> Pilot:
+        """Some of the rows. It is still `complete` if it was, since it stands for the same ones."""
+        return Pilot(
+            self.rows, Sample(read_only(self.values[is_kept]), read_only(self.weights[is_kept]), self.complete)
+        )
 
     @cached_property
     def filled(self) -> Array:

@@ -15,6 +15,7 @@ from gaussmix.em.fixed import Fixed
 from gaussmix.kernels import controls
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters, Statistics
+from gaussmix.parameters.noise import LEAST_SHARE, N_NOISE_PARAMETERS, Noise, with_total
 
 _RIVAL_SLACK = 0.1  # of the gap between a fit's objective and its evidence: about how much it differs between optima
 
@@ -28,6 +29,7 @@ class Settings:
     prior_strength: float | None = 0.0  # pseudo-rows for each component, or None for the evidence to choose
     tops_up: bool = False  # whether variances are kept as coarse as the data's rounding
     fixed: Fixed | None = None
+    noise: Noise | None = None  # Its share is the first guess, for a start whose weights leave it none.
     tolerance: float = 1e-4  # a bound on the total gain that remains
     stops_on_change: bool = False  # whether it bounds the change per row instead, as in scikit-learn
     retune_tolerance: float = 1e-4  # the total gain below which a new tuning is not worth another stage
@@ -35,6 +37,10 @@ class Settings:
     accelerate: bool = True
     may_pool: bool = False  # whether the statistics of a tied fit may give every component the pooled covariance
     on_pass: Callable[[int, float], None] | None = None  # hears the step number and the best objective
+
+    def n_extra_parameters(self, family: Family) -> int:
+        """The free parameters beyond the family's: more for noise, and fewer for fixed ones."""
+        return (N_NOISE_PARAMETERS if self.noise else 0) - (self.fixed.n_parameters(family) if self.fixed else 0)
 
 
 class Prior(NamedTuple):
@@ -99,6 +105,14 @@ class Start(NamedTuple):
     @property
     def k(self) -> int:
         return len(self.point)
+
+    def with_room_for(self, noise: Noise | None) -> Start:
+        if noise is None or self.point.weights.sum() < 1 - LEAST_SHARE / 2:
+            return self
+        statistics, params, total = self.statistics, self.params, 1 - noise.share
+        return self._replace(
+            statistics=statistics and with_total(statistics, total), params=params and with_total(params, total)
+        )
 
 
 class Fit(NamedTuple):

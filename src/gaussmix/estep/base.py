@@ -12,7 +12,9 @@ from gaussmix.arrays import Array, read_only
 from gaussmix.data.rows.base import Rows, Summary
 from gaussmix.data.rows.block import Block, counted_weights
 from gaussmix.kernels.sketch import kernel_sums
+from gaussmix.kernels.sums import NO_NOISE, NoiseLine
 from gaussmix.parameters.layout import Factors, Parameters, Sums
+from gaussmix.parameters.noise import LEAST_SHARE, Noise
 
 
 class Models(NamedTuple):
@@ -26,18 +28,28 @@ class Models(NamedTuple):
     cost: float  # rough nanoseconds for each row, for all the models
     reweighs: Sequence[Callable[[Block], Array]] = ()  # for each model, its weights in place of the rows'; or empty
     may_pool: bool = False  # whether all are tied, and their sums may give every component the pooled covariance
+    noise: NoiseLine = NO_NOISE  # It counts in `accumulate`. `score` is of the Gaussians alone.
+
+    def beside(self, noise: Noise, shares: Array) -> Models:
+        """With this noise, at one share for each model."""
+        levels = np.log(np.maximum(shares, LEAST_SHARE / 2)) + noise.log_height
+        return self._replace(noise=NoiseLine(levels, noise.log_widths))
 
 
 class Totals(NamedTuple):
     """The result of a pass."""
 
     sums: Sums
-    by_model: Array  # (models, 2): the log-likelihood and the label entropy
+    by_model: Array  # (models, 3): the log-likelihood, the label entropy and the noise's weight
     error: float = 0.0  # a bound on the rounding error of a log-likelihood, where it is more than float64's
 
     @property
     def log_likelihoods(self) -> Array:
         return self.by_model[:, 0]
+
+    @property
+    def noise_masses(self) -> Array:
+        return self.by_model[:, 2]
 
 
 class Scores(NamedTuple):
@@ -69,7 +81,7 @@ class EStep(ABC):
 
     @abstractmethod
     def accumulate(self, block: Block) -> Summary:
-        """The block's packed sums, and the (models, 2) array of `Totals.by_model`."""
+        """The block's packed sums, and the (models, 3) array of `Totals.by_model`."""
 
     @abstractmethod
     def score(self, block: Block, with_responsibilities: bool = False) -> Scores:
@@ -86,6 +98,17 @@ class EStep(ABC):
 
     def logpdf(self, block: Block) -> Array:
         return self.score(block).log_densities
+
+    def logpdf_beside(self, noise: Noise, block: Block) -> Array:
+        return np.logaddexp(self.logpdf(block), noise.log_terms(block.values))
+
+    def noise_probabilities(self, noise: Noise, block: Block) -> Array:
+        terms = noise.log_terms(block.values)
+        return np.exp(terms - np.logaddexp(self.logpdf(block), terms))
+
+    def noise_rows(self, noise: Noise, block: Block) -> Array:
+        """The numbers, on the host, of the rows that are likelier noise than not."""
+        return np.flatnonzero(self.noise_probabilities(noise, block) > 0.5)
 
     def labels(self, block: Block) -> Array:
         return self.score(block).labels

@@ -39,8 +39,8 @@ class Dense(EStep):
         return totals
 
     def _add(self, block: Block, weights: Array | None, factors: Factors, spans: Array, totals: Accumulators) -> None:
-        values = block.as_type(factors.array.dtype)
-        accumulate(values, weights, factors, None, spans, self.models.tied, self.models.most_components, totals)
+        values, models = block.as_type(factors.array.dtype), self.models
+        accumulate(values, weights, factors, None, spans, models.tied, models.most_components, totals, models.noise)
 
     def read(self, rows: Rows) -> Totals:
         if self._rounded is not None and float32.holds_weights(rows):

@@ -1,5 +1,6 @@
 """One mixture, factorised and ready to score any source of rows."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,18 @@ from gaussmix.estep.base import EStep, Likelihood, Models, Scores
 from gaussmix.estep.choice import choose_e_step
 from gaussmix.kernels.linalg import try_factorising
 from gaussmix.parameters.layout import Parameters, pass_cost
+from gaussmix.parameters.noise import Noise
 
 
 class Density:
-    """With `in_own_type`, a result has the rows' own float type, and may be computed in it."""
+    """With `in_own_type`, a result has the rows' own float type, and may be computed in it.
 
-    def __init__(self, params: Parameters) -> None:
+    The weights of `params` leave room for any `noise`. It counts in densities and likelihoods, and never in labels.
+    """
+
+    def __init__(self, params: Parameters, noise: Noise | None = None) -> None:
         k, covariances = len(params), params.covariances
-        self.params = params
+        self.params, self.noise = params, noise
         self.tied = k > 1 and params.layout.full and bool((covariances == covariances[0]).all())
         self.cost = pass_cost(k, params.layout)
         factors = try_factorising(params.copy(), self.tied)
@@ -27,6 +32,8 @@ class Density:
             raise ValueError("Every covariance must be positive definite.")
         self.factors = factors
         self._models = Models(params, factors, np.array([[0, 0, k]]), np.array([self.tied]), k, self.cost)
+        if noise is not None:
+            self._models = self._models.beside(noise, np.array([noise.share]))
 
     def e_step(self, rows: Rows, in_own_type: bool = False) -> EStep:
         """What scores the blocks of these rows."""
@@ -37,7 +44,14 @@ class Density:
         return self.e_step(ArrayRows(values)).score(Block(values), with_responsibilities)
 
     def logpdf(self, rows: Rows, in_own_type: bool = False) -> Any:
-        return rows.map(self.e_step(rows, in_own_type).logpdf, self.cost, (), rows.dtype if in_own_type else np.float64)
+        e_step = self.e_step(rows, in_own_type)
+        logpdf = e_step.logpdf if self.noise is None else functools.partial(e_step.logpdf_beside, self.noise)
+        return rows.map(logpdf, self.cost, (), rows.dtype if in_own_type else np.float64)
+
+    def noise_probabilities(self, rows: Rows) -> Any:
+        # With no noise they are all 0, and the rows are still checked.
+        noise = self.noise or Noise(1.0, np.zeros(rows.n_columns), np.inf)
+        return rows.map(functools.partial(self.e_step(rows).noise_probabilities, noise), self.cost, (), np.float64)
 
     def labels(self, rows: Rows, in_own_type: bool = False) -> Any:
         return rows.map(self.e_step(rows, in_own_type).labels, self.cost, (), np.intp)
@@ -50,7 +64,10 @@ class Density:
         return rows.map(self.e_step(rows).impute, self.cost, (rows.n_columns,), np.float64)
 
     def likelihood(self, rows: Rows) -> Likelihood:
-        result = Likelihood(*map(float, rows.reduce(self.e_step(rows).likelihood, self.cost)))
+        if self.noise is None:
+            result = Likelihood(*map(float, rows.reduce(self.e_step(rows).likelihood, self.cost)))
+        else:
+            result = Likelihood(rows.survey.mass, *self.e_step(rows).read(rows).by_model[0, :2].tolist())
         if result.mass == 0:
             raise ValueError("There is nothing to score: every row is empty or has zero weight.")
         return result

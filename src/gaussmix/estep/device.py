@@ -10,6 +10,7 @@ from gaussmix.data.rows.base import Rows, Summary
 from gaussmix.estep.base import EStep, Likelihood, Scores, Totals
 from gaussmix.kernels.launches import Launches
 from gaussmix.parameters.layout import Factors
+from gaussmix.parameters.noise import Noise
 
 _FLOAT32_ERROR = 2e-7  # in a log-density, for each of about 10 + d terms
 
@@ -20,14 +21,16 @@ class OnDevice(EStep):
     def accumulate(self, block: Any) -> Summary:
         models = self.models
         launches = Launches(block.tensor, block.frequencies)
-        by_model = np.zeros((len(models.tied), 2))
+        by_model = np.zeros((len(models.tied), 3))
         if not models.reweighs:
-            sums, by_model[models.spans[:, 0]] = launches.accumulate(models.factors, models.spans)
+            sums, by_model[models.spans[:, 0]] = launches.accumulate(models.factors, models.spans, models.noise.levels)
             return sums, by_model
         sums = np.zeros(models.factors.array.shape)
         for i, model in enumerate(models.spans[:, 0].tolist()):
             reweighed = Launches(block.tensor, launches.upload(models.reweighs[model](block)))
-            own_sums, by_model[model : model + 1] = reweighed.accumulate(models.factors, models.spans[i : i + 1])
+            own_sums, by_model[model : model + 1] = reweighed.accumulate(
+                models.factors, models.spans[i : i + 1], models.noise.levels
+            )
             sums += own_sums
         return sums, by_model
 
@@ -38,6 +41,17 @@ class OnDevice(EStep):
     def score(self, block: Any, with_responsibilities: bool = False) -> Scores:
         lines, responsibilities = Launches(block.tensor, None).score(self.models.factors, with_responsibilities)
         return Scores(lines[0], lines[1], lines[2], responsibilities)
+
+    def logpdf_beside(self, noise: Noise, block: Any) -> Any:
+        logs: Any = self.logpdf(block)
+        return torch.logaddexp(logs, logs.new_tensor(noise.log_level))
+
+    def noise_probabilities(self, noise: Noise, block: Any) -> Any:
+        logs: Any = self.logpdf(block)
+        return torch.sigmoid(noise.log_level - logs)
+
+    def noise_rows(self, noise: Noise, block: Any) -> Array:
+        return torch.nonzero(self.noise_probabilities(noise, block) > 0.5)[:, 0].cpu().numpy()
 
     def likelihood(self, block: Any) -> Likelihood:
         scores: Any = self.score(block)

@@ -23,8 +23,8 @@ class MissingValues(Dense):
 
     def _add(self, block: Block, weights: Array | None, factors: Factors, spans: Array, totals: Accumulators) -> None:
         if block.has_gaps:
-            tied, most = self.models.tied, self.models.most_components
-            accumulate_with_gaps(block.values, weights, factors, self._gap_terms, spans, tied, most, totals)
+            tied, most, noise = self.models.tied, self.models.most_components, self.models.noise
+            accumulate_with_gaps(block.values, weights, factors, self._gap_terms, spans, tied, most, totals, noise)
         else:
             super()._add(block, weights, factors, spans, totals)
 
@@ -46,6 +46,11 @@ class MissingValues(Dense):
         if block.has_gaps:
             self._score_gaps(block, None, filled)
         return filled
+
+    def far_rows(self, block: Block, limit: float) -> tuple[Array, Array]:
+        """A row with its gaps filled is as far from its component as its observed columns are."""
+        filled = Block(self.impute(block), block.weights, has_gaps=False) if block.has_gaps else block
+        return super().far_rows(filled, limit)
 
     def _score_gaps(self, block: Block, responsibilities: Array | None, filled: Array | None) -> Array:
         factors, tied = self.models.factors, bool(self.models.tied[0])

@@ -63,18 +63,21 @@ class Pruned(EStep):
         # Each block makes k components' sums, however short it is. A low cost asks for few and long blocks.
         super().__init__(rows, models._replace(cost=pass_cost(EQUIVALENT // 8, models.params.layout)))
         self._shortlists, self._neighbours = rows.shortlists, rows.follow(models)
-        self._lines = padded_lines(models.factors)
+        self._lines, self._noise_level = padded_lines(models.factors), float(models.noise.levels.max(initial=-np.inf))
 
     def _read(self, block: Block, weights: Array) -> tuple[Sums, Scores]:
         shortlists = self._shortlists[block.start : block.start + block.n_rows]
-        sums, best = read_pruned(block.values, weights, self.models.factors, self._lines, self._neighbours, shortlists)
+        sums, best = read_pruned(
+            block.values, weights, self.models.factors, self._lines, self._neighbours, shortlists, self._noise_level
+        )
         return sums, Scores(best[0], shortlists[:, 0].astype(float), best[1])
 
     def accumulate(self, block: Block) -> Summary:
         weights = read_only(counted_weights(block))
         sums, scores = self._read(block, weights)
         totals = (weights * scores.log_densities).sum(), -(weights * np.log(scores.probabilities)).sum()
-        return sums.array, np.array([totals])
+        noise_mass = weights.sum() - sums.counts.sum() if self._noise_level > -np.inf else 0.0
+        return sums.array, np.array([[*totals, noise_mass]])
 
     def score(self, block: Block, with_responsibilities: bool = False) -> Scores:
         assert not with_responsibilities

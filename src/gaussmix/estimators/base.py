@@ -50,6 +50,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         attributes = mixture._sklearn_attributes(family)
         self.__dict__.update({name: value.astype(dtype, copy=False) for name, value in attributes.items()})
         self.n_components_, self.covariance_type_ = mixture.n_components, family.name
+        self.outlier_fraction_ = mixture._fit.get("outlier_fraction", 0.0)
         self.n_features_in_ = mixture.n_features
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.pop("bootstrap_", None)
@@ -151,8 +152,26 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         mixture, rows = self._prepare(X)
         return mixture._density.responsibilities(rows, in_own_type=True)
 
+    def outlier_probability(self, X: Any) -> Any:
+        """The probability that each row is noise, and from no component. It is 0 if the fit set nothing aside.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Probabilities.
+        """
+        mixture, rows = self._prepare(X)
+        return mixture._with_noise.noise_probabilities(rows)
+
     def score_samples(self, X: Any) -> Any:
         """Each row's log-density, over its observed columns.
+
+        If the fit set rows aside, the density includes their flat background. `mixture_.logpdf` leaves it out.
 
         Parameters
         ----------
@@ -165,7 +184,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             Natural logarithms.
         """
         mixture, rows = self._prepare(X)
-        return mixture._density.logpdf(rows, in_own_type=True)
+        return mixture._with_noise.logpdf(rows, in_own_type=True)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows, with no penalty.
@@ -187,7 +206,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         mixture, rows = self._prepare(X, sample_weight)
         if rows.dtype is np.float32 and rows.in_memory and not rows.weighted and not rows.survey.n_blank:
             return float(self.score_samples(rows).mean())  # To the last digit, as in scikit-learn.
-        likelihood = mixture._density.likelihood(rows)
+        likelihood = mixture._with_noise.likelihood(rows)
         return likelihood.log_likelihood / likelihood.mass
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
@@ -241,7 +260,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         rng = make_rng(self.random_state if random_state is None else random_state)
         mixture, rows = self._prepare(X, sample_weight)
         if "n_rows" in mixture._fit:
-            likelihood = mixture._density.likelihood(rows)
+            likelihood = mixture._with_noise.likelihood(rows)
             found = {"total_weight": likelihood.mass, "log_likelihood": likelihood.log_likelihood}
             if not all(
                 math.isclose(value, mixture._fit.get(key, value), rel_tol=1e-4, abs_tol=0.01)

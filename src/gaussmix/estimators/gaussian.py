@@ -61,6 +61,9 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
     prior_strength : float or "auto", default="auto"
         The prior's weight, in rows for each component. A number is used even where rows are ample; a positive one is
         refused if the prior is off.
+    noise : "auto" or bool, default="auto"
+        "auto" sets aside the few wild rows that would take or wreck a component, and names them in a warning. It is off
+        when the prior is. True fits a flat background beside the Gaussians. False counts every row.
     max_iter : int, default=10000
         The most iterations in a run of EM.
     n_init : int, default=1
@@ -91,7 +94,7 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
     Attributes
     ----------
     weights_ : ndarray of shape (k,)
-        Each component's share of the rows.
+        Each component's share of the rows that are not outliers. They sum to 1.
     means_ : ndarray of shape (k, d)
         The components' means.
     covariances_ : ndarray
@@ -108,6 +111,8 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         The last of `lower_bounds_`.
     prior_strength_ : float
         The strength that was used; 0 is no prior.
+    outlier_fraction_ : float
+        The share of the rows that was set aside as noise.
     selection_ : dict of ndarray
         A table with a row for each model that was tried. Its columns are "covariance_type", "n_components",
         "log_likelihood", "n_parameters", "prior_strength", "bic", "aic", "icl", "converged" and "degenerate".
@@ -131,6 +136,7 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
     - Celeux and Govaert (1995), "Gaussian parsimonious clustering models": the families.
     - Fraley and Raftery (2007), "Bayesian regularization for normal mixture estimation and model-based clustering": the
       prior.
+    - Banfield and Raftery (1993), "Model-based Gaussian and non-Gaussian clustering": the noise component.
     - Schwarz (1978), "Estimating the dimension of a model": BIC.
     - Biernacki, Celeux and Govaert (2000), "Assessing a mixture model for clustering with the integrated completed
       likelihood": ICL.
@@ -160,6 +166,7 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         reg_covar: Any = "auto",
         prior: Any = "auto",
         prior_strength: Any = "auto",
+        noise: Any = "auto",
         max_iter: int = MAX_ITER,
         n_init: int = 1,
         weights_init: Any = None,
@@ -182,6 +189,7 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         self.reg_covar = reg_covar
         self.prior = prior
         self.prior_strength = prior_strength
+        self.noise = noise
         self.max_iter = max_iter
         self.n_init = n_init
         self.weights_init = weights_init
@@ -324,8 +332,9 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
             return np.log(self.mixture_.weights)
 
     def _n_parameters(self) -> int:
-        family, fixed = self._family(), self._result.settings.fixed if hasattr(self, "_result") else None
-        return family.n_parameters(len(self.means_)) - (fixed.n_parameters(family) if fixed else 0)
+        family = self._family()
+        extra = self._result.settings.n_extra_parameters(family) if hasattr(self, "_result") else 0
+        return family.n_parameters(len(self.means_)) + extra
 
     def _bootstrap(self, rows: Rows, count: int, rng: np.random.Generator) -> Bootstrap:
         rows.require_observations()
@@ -334,7 +343,7 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
 
     def _criteria(self, X: Any, sample_weight: Any) -> dict[str, float]:
         mixture, rows = self._prepare(X, sample_weight)
-        mass, log_likelihood, label_entropy = mixture._density.likelihood(rows)
+        mass, log_likelihood, label_entropy = mixture._with_noise.likelihood(rows)
         if hasattr(self, "_result") and mixture is self._result.mixture:
             log_likelihood -= mass * self._result.rounding_cost
         return criteria(log_likelihood, label_entropy, self._n_parameters(), mass)

@@ -1,21 +1,31 @@
 """What to warn a user of, with its cause and its cure."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
-from gaussmix.data.rows.base import Rows
-from gaussmix.data.rows.block import column_label
+from gaussmix.arrays import Array
+from gaussmix.data.rows.base import Rows, Summary
+from gaussmix.data.rows.block import Block, column_label
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Degeneracy, Fit
 from gaussmix.em.tuning.degeneracy import NO_ROWS, ONE_ROW
+from gaussmix.estep.base import EStep
 from gaussmix.estep.density import Density
 from gaussmix.fitting.undetermined import find_undetermined
-from gaussmix.notices import DegenerateFitWarning, NotConverged, range_edge_warnings
+from gaussmix.notices import DegenerateFitWarning, NotConverged, OutlierWarning, range_edge_warnings
 from gaussmix.parameters.criteria import bic_penalty
+from gaussmix.parameters.noise import Noise
 from gaussmix.search.selection import Selection
 from gaussmix.text.describe import count
+
+_MOST_NAMED = 10
+
+
+def _place(row: Array) -> str:
+    return ", ".join(f"{value:.6g}" for value in row[:4]) + (", ..." if len(row) > 4 else "")
 
 
 def _cause_and_cure(fit: Fit, degeneracies: Sequence[Degeneracy], rows: Rows) -> tuple[str, str]:
@@ -29,8 +39,7 @@ def _cause_and_cure(fit: Fit, degeneracies: Sequence[Degeneracy], rows: Rows) ->
     elif size < NO_ROWS:
         cause, cure = "has no rows", fewer
     elif size < ONE_ROW:
-        place = ", ".join(f"{value:.6g}" for value in mean[:4]) + (", ..." if d > 4 else "")
-        cause = f"sits on a single row, at ({place})"
+        cause = f"sits on a single row, at ({_place(mean)})"
         cure = "Use more rows" if is_alone else "Check that row for a wild value, or use fewer components"
     else:
         cause = f"rests on {size:.0f} rows, too few for its own covariance in {count(d, 'column')}"
@@ -98,3 +107,25 @@ def find_warnings(
             )
         )
     return found + range_edge_warnings(fit.k, counts)
+
+
+def _outliers(e_step: EStep, noise: Noise, block: Block) -> Summary:
+    found = e_step.noise_rows(noise, block)
+    found = found if block.weights is None else found[block.weights[found] > 0]
+    return [block.start + found], [block.take(found)]
+
+
+def name_outliers(density: Density, rows: Rows) -> list[Warning]:
+    assert density.noise is not None
+    find = functools.partial(_outliers, density.e_step(rows), density.noise)
+    numbers, values = map(np.concatenate, rows.reduce(find, density.cost))
+    if not len(numbers):
+        return []
+    named = [f"row {number} ({_place(row)})" for number, row in zip(numbers[:_MOST_NAMED], values, strict=False)]
+    more = f", and {len(numbers) - _MOST_NAMED} more" if len(numbers) > _MOST_NAMED else ""
+    return [
+        OutlierWarning(
+            f"Set aside {count(len(numbers), 'wild row')} that would have taken or wrecked a component: "
+            f"{', '.join(named)}{more}. Rows count from 0. Use noise=False (--no-noise) to fit every row."
+        )
+    ]

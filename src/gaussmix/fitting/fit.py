@@ -14,12 +14,15 @@ from gaussmix.em.pilot import GLANCE, Pilot
 from gaussmix.em.records import Fit, Settings
 from gaussmix.em.tuning.rounding import rounded_columns
 from gaussmix.estep.choice import choose_e_step
-from gaussmix.fitting.diagnosis import find_warnings
+from gaussmix.estep.density import Density
+from gaussmix.fitting.diagnosis import find_warnings, name_outliers
 from gaussmix.fitting.given import fit_given
 from gaussmix.fitting.initial import initial_values, parse_fixed
+from gaussmix.fitting.wild import find_wild_rows
 from gaussmix.memory import TooLargeError, require_memory
 from gaussmix.notices import tiling_warning
 from gaussmix.parameters.families import Family, resolve_families
+from gaussmix.search.background import rough_guide
 from gaussmix.search.effort import EFFORT
 from gaussmix.search.ranges import count_groups
 from gaussmix.search.selection import Selection
@@ -76,10 +79,9 @@ def _from_given_starts(
     options: Options,
     settings: Settings,
     rng: np.random.Generator,
+    guide: Density | None,
 ) -> Outcome:
-    selection = Selection(
-        options.criterion, rows.survey.mass, settings.fixed.n_parameters(families[0]) if settings.fixed else 0
-    )
+    selection = Selection(options.criterion, rows.survey.mass)
     for k in counts or range(1, rows.survey.n_used + 1):
         if counts is None and k > EFFORT.first_range:
             best = selection.ranked()[0]
@@ -87,7 +89,7 @@ def _from_given_starts(
                 break
             if count_groups(best) < best.k - 2:  # More components would only refine the groups' shapes.
                 return Outcome(selection, is_cut_short=best.k == k - 1)
-        selection.offer(fit_given(rows, pilot, family, k, options, settings, rng) for family in families)
+        selection.offer(fit_given(rows, pilot, family, k, options, settings, rng, guide) for family in families)
     return Outcome(selection)
 
 
@@ -147,14 +149,27 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
             settings,
             fixed=parse_fixed(options.fixed, counts[0], families[0], initial_values(options, families[0], counts[0])),
         )
-    if options.has_inits or options.warm or options.starter:
-        selection, is_cut_short = _from_given_starts(rows, pilot, families, counts, options, settings, rng)
-    else:
-        selection, is_cut_short = Strategy(rows, families, counts, options, settings, rng).run(pilot)
 
-    selection = selection.with_fits(_with_plain_likelihoods(list(selection.fits.values()), rows, settings))
+    def search(guide: Density | None) -> tuple[Outcome, Settings]:
+        noise = None if guide is None else guide.noise
+        if noise is not None and options.has_background:
+            noise = noise._replace(share=EFFORT.junk_guess)
+        own = replace(settings, noise=noise)
+        if options.has_inits or options.warm or options.starter:
+            return _from_given_starts(rows, pilot, families, counts, options, own, rng, guide), own
+        return Strategy(rows, families, counts, options, own, rng, guide).run(pilot), own
+
+    outcome, used = search(rough_guide(rows, pilot, settings, rng) if options.has_background else None)
+    if options.sets_wild_rows_aside and (guide := find_wild_rows(outcome.selection.ranked()[0], rows, pilot, settings)):
+        outcome, used = search(guide)
+    (selection, is_cut_short), settings = outcome, used
+    fits = _with_plain_likelihoods(list(selection.fits.values()), rows, settings)
+    selection = Selection(options.criterion, survey.mass, settings.n_extra_parameters(families[0])).with_fits(fits)
     fit = selection.ranked()[0] if options.has_inits or options.warm else selection.ranked()[0].in_order()
     warnings = find_warnings(fit, selection, rows, pilot, counts, options)
+    noise = settings.noise and settings.noise.left_by(fit.params)
+    if noise is not None and options.sets_wild_rows_aside:
+        warnings += name_outliers(Density(fit.params, noise), rows)
     if is_cut_short:
         warnings.append(tiling_warning(fit.k))
     record = {
@@ -173,12 +188,13 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
         "converged": fit.converged,
         "degenerate": bool(fit.degeneracies),
         "rounded_columns": rounded_columns(fit),
+        **({} if noise is None else {"outlier_fraction": noise.share}),
         "n_models": len(selection.fits),
         **_families_left_out(asked, families, selection, counts),
         "runners_up": _runners_up(selection),
         "warnings": list(map(str, warnings)),
     }
-    mixture = Mixture._from_parameters(fit.params, fit.family, rows.names, record)
+    mixture = Mixture._from_parameters(fit.params, fit.family, rows.names, record, noise)
     return Result(
         mixture,
         fit,

@@ -15,6 +15,7 @@ from gaussmix.estep.density import Density
 from gaussmix.fitting.initial import InitialValues, initial_values
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters, Statistics
+from gaussmix.search.background import without_junk
 from gaussmix.search.driver import sampling_noise
 from gaussmix.search.moves import Moves
 from gaussmix.search.partitions import from_labels, partitions
@@ -79,8 +80,16 @@ def _retraced(fit: Fit, start: Start, rows: Rows, pilot: Pilot, settings: Settin
 
 
 def fit_given(
-    rows: Rows, pilot: Pilot, family: Family, k: int, options: Options, settings: Settings, rng: np.random.Generator
+    rows: Rows,
+    pilot: Pilot,
+    family: Family,
+    k: int,
+    options: Options,
+    settings: Settings,
+    rng: np.random.Generator,
+    guide: Density | None,
 ) -> Fit:
+    pilot = without_junk(pilot, guide, k)
     d, given = pilot.d, initial_values(options, family, k)
     starts = []
     if options.warm is not None:
@@ -91,7 +100,7 @@ def fit_given(
     else:
         seen = pilot
         if options.starter is not None and not pilot.complete and pilot.n * d < _STARTER_VALUES:
-            seen = Pilot.draw(rows, _STARTER_VALUES // d, rng)
+            seen = without_junk(Pilot.draw(rows, _STARTER_VALUES // d, rng), guide, k)
         for _ in range(options.n_init):
             if options.starter is None:
                 statistics = _matching_statistics(given, family, k, pilot, rng)

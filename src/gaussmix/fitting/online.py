@@ -121,6 +121,11 @@ class Stream:
             stream = stream._searched(rows, options, rng)
         return stream._recorded()
 
+    @property
+    def _density(self) -> Density:
+        params, noise = self.result.fit.params, self.result.settings.noise
+        return Density(params, noise and noise.left_by(params))
+
     def _searched(self, like: Rows, options: Options, rng: np.random.Generator) -> Stream:
         sample = self.reservoir.rows(like)
         found, current = fit_mixture(sample, options, rng), self.result.fit
@@ -129,7 +134,7 @@ class Stream:
             current.k,
         ):
             # A fit to the sample beats the stream's by half a nat for each parameter through overfitting alone.
-            lead = found.fit.log_likelihood - Density(current.params).likelihood(sample).log_likelihood
+            lead = found.fit.log_likelihood - self._density.likelihood(sample).log_likelihood
             if lead < 10 + current.family.n_parameters(current.k):
                 return replace(self, searched_at=self.mass)
         return Stream(found, self.reservoir, self.mass, self.mass, found.fit.log_likelihood / sample.survey.mass)
@@ -139,7 +144,9 @@ class Stream:
         mixture = self.result.mixture
         kept = "method", "covariance_type", "n_parameters", "prior_strength", "rounded_columns", "degenerate"
         record = {key: mixture._fit[key] for key in kept}
-        mixture = Mixture._from_parameters(
-            fit.params, fit.family, mixture.feature_names, {**record, "total_weight": self.mass}
-        )
+        record["total_weight"], noise = self.mass, self.result.settings.noise
+        if noise is not None:
+            noise = noise.left_by(fit.params)
+            record["outlier_fraction"] = noise.share
+        mixture = Mixture._from_parameters(fit.params, fit.family, mixture.feature_names, record, noise)
         return replace(self, result=replace(self.result, fit=fit, mixture=mixture))

@@ -14,6 +14,7 @@ from gaussmix.em.tuning.stages import run_tuned_em
 from gaussmix.fitting.undetermined import find_undetermined
 from gaussmix.inference.uncertainty import Bootstrap, resamplers
 from gaussmix.parameters.families import Family
+from gaussmix.parameters.noise import with_total
 
 _STEPS = 500
 
@@ -26,11 +27,17 @@ def bootstrap_em(
             "The bootstrap takes weights as frequencies, but these average well below 1. Scale them to sum to the "
             "number of observations."
         )
-    params = fitted._density.params.in_layout(family.layout)
+    params = fitted._with_noise.params.in_layout(family.layout)
     draws = resamplers(count, rows.n_rows, rows.in_memory, rng)
     # A replicate moves by about half a nat for each parameter, so this is ample.
     settings = replace(
-        settings, tolerance=2e-3, retune_tolerance=0.1, stops_on_change=False, accelerate=True, on_pass=None
+        settings,
+        tolerance=2e-3,
+        retune_tolerance=0.1,
+        stops_on_change=False,
+        accelerate=True,
+        on_pass=None,
+        noise=fitted._noise,
     )
     # The strength stays the fit's, but a prior's target is an estimate, and varies between replicates as one.
     settings = replace(settings, prior_strength=fitted._fit.get("prior_strength", 0.0))
@@ -39,4 +46,4 @@ def bootstrap_em(
     fits = [fit for fit in run_tuned_em(rows, Pilot.draw(rows, GLANCE, rng), starts, settings) if not fit.failed]
     if len(fits) < 2:
         raise ValueError(SINGULAR)
-    return Bootstrap(fitted, family, [fit.params for fit in fits], find_undetermined(rows, family, params))
+    return Bootstrap(fitted, family, [with_total(fit.params) for fit in fits], find_undetermined(rows, family, params))

@@ -14,6 +14,7 @@ from gaussmix.kernels.compiler.jit import helper
 from gaussmix.kernels.controls import DEPTH, IS_EXTRAPOLATED, SLOWNESS, STEP_LENGTH, STEPS
 from gaussmix.kernels.linalg import add_scaled, cholesky, copy, dot, fill
 from gaussmix.kernels.packed import diagonal_step
+from gaussmix.parameters.noise import LEAST_SHARE as LEAST_NOISE
 
 (
     POINT,  # the statistics for the next M-step
@@ -57,6 +58,11 @@ def _is_feasible(point: Array, plain: Array, slack: Array, scratch: Array) -> bo
     step = diagonal_step(point.shape[1], d)
     spread, lower, no_floor = scratch[0, 1 + d :], scratch[1, 1 + d :], scratch[1, :d]
     fill(no_floor, 0.0)
+    noise = plain_noise = 1.0
+    for c in range(len(point)):
+        noise, plain_noise = noise - point[c, 0], plain_noise - plain[c, 0]
+    if plain_noise > LEAST_NOISE / 2 and not noise > max(_LEAST_SHARE * plain_noise, 0.9 * LEAST_NOISE):
+        return False
     for c in range(len(point)):
         if not point[c, 0] > _LEAST_SHARE * plain[c, 0]:
             return False

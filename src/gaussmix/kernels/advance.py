@@ -51,7 +51,7 @@ def advance(
     """Digest one pass. Moves the models that go on to the front of `spans`, and returns their number.
 
     sums, flat_sums: the pass's packed sums, and the same memory flat; they are overwritten
-    by_model: (models, 2), the pass's log-likelihoods and label entropies
+    by_model: (models, 3), the pass's log-likelihoods, label entropies and weights of noise
     objectives: (models,), the log-likelihoods plus the penalties
     params: packed, what the pass was made with
     controls: (models, N_CONTROLS); see `controls`
@@ -70,7 +70,7 @@ def advance(
         has_fallen = not objective - control[OBJECTIVE] >= -error
         if abs(objective) < math.inf and not (has_fallen and control[IS_EXTRAPOLATED]):
             control[IS_ACCEPTED] = 1
-            mass = to_statistics(sums[start:stop], params[start:stop], d)
+            mass = to_statistics(sums[start:stop], params[start:stop], d, by_model[model, 2])
             for c in range(start, stop):
                 copy(state[BEST, c], params[c])
             if control[DEPTH] == 0:

@@ -17,7 +17,7 @@ from gaussmix.kernels.compiler.simd import zeros_narrow as zeros
 from gaussmix.kernels.densities import FARTHEST, NEGLIGIBLE, UNDERFLOW
 from gaussmix.kernels.linalg import LOG_2PI, copy
 from gaussmix.kernels.scores import score
-from gaussmix.kernels.sums import Accumulators, accumulate
+from gaussmix.kernels.sums import NO_NOISE, Accumulators, NoiseLine, accumulate
 from gaussmix.kernels.tiles import NO_WEIGHTS
 from gaussmix.parameters.layout import Factors
 
@@ -154,6 +154,8 @@ def _accumulate_partial(
     weights: Array,
     terms: Array,
     spans: Array,
+    noise_levels: Array,
+    log_widths: Array,
     work: Array,
     columns: Array,
     whole: Array,
@@ -165,10 +167,11 @@ def _accumulate_partial(
 
     block, weights: (n, d), and (n,) or empty for equal weights
     terms: (width + d², k + NARROW − 1), from `gap_terms`
+    noise_levels, log_widths: see `NoiseLine`
     work, columns: (1 + d + d², most + NARROW) and (d,), from `_scratch`
     whole, whole_weights: (n, d) and (n,), filled from the front
     sums: (width, k + NARROW − 1), the packed sums transposed; added to
-    likelihoods: (models, 2), the log-likelihoods and label entropies; added to
+    likelihoods: (models, 3), as in `Accumulators`; added to
     """
     n_whole = 0
     for i in range(len(block)):
@@ -182,10 +185,18 @@ def _accumulate_partial(
             for s in range(len(spans)):
                 start, k = spans[s, 1], spans[s, 2] - spans[s, 1]
                 peak, mass = _weigh(row, columns, m, terms, start, k, _NEGLIGIBLE, work)
+                scale = 1.0  # of the densities in `work`, against the largest term
+                if len(noise_levels) > 0:
+                    level = noise_levels[spans[s, 0]]
+                    for a in range(m):
+                        level += log_widths[columns[a]]
+                    scale, noise = math.exp(min(peak - level, 0.0)), math.exp(min(level - peak, 0.0))
+                    peak, mass = max(peak, level), mass * scale + noise
+                    likelihoods[spans[s, 0], 2] += weight * noise / mass
                 label_entropy = math.log(mass) if mass > 1 else 0.0
                 likelihoods[spans[s, 0], 0] += weight * (peak + label_entropy)
                 likelihoods[spans[s, 0], 1] += weight * label_entropy
-                _add_row(row, columns, m, terms, start, k, weight / mass, work, sums)
+                _add_row(row, columns, m, terms, start, k, weight * scale / mass, work, sums)
     return n_whole
 
 
@@ -198,18 +209,19 @@ def accumulate_with_gaps(
     tied: Array,
     most_components: int,
     totals: Accumulators,
+    noise: NoiseLine = NO_NOISE,
 ) -> None:
     """As `accumulate`, with each gap at its conditional mean and covariance. Rows with nothing observed add nothing."""
     if not factors.layout.full:
-        accumulate(block, weights, factors, terms, spans, tied, most_components, totals)
+        accumulate(block, weights, factors, terms, spans, tied, most_components, totals, noise)
         return
     sums = np.zeros((factors.layout.width, terms.shape[1]))
     whole = np.empty(block.shape)
     whole_weights = np.empty(len(block))
     weights, scratch = NO_WEIGHTS if weights is None else weights, _scratch(block.shape[1], most_components)
-    n = _accumulate_partial(block, weights, terms, spans, *scratch, whole, whole_weights, sums, totals.by_model)
+    n = _accumulate_partial(block, weights, terms, spans, *noise, *scratch, whole, whole_weights, sums, totals.by_model)
     whole.flags.writeable = whole_weights.flags.writeable = False
-    accumulate(whole[:n], whole_weights[:n], factors, None, spans, tied, most_components, totals)
+    accumulate(whole[:n], whole_weights[:n], factors, None, spans, tied, most_components, totals, noise)
     np.add(totals.sums, sums[:, : len(factors)].T, out=totals.sums)
 
 

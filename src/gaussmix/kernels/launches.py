@@ -21,6 +21,16 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **settings: Any)
     kernel[grid](*arguments, **settings, num_stages=1, enable_fp_fusion=True)
 
 
+def _add_noise(found: torch.Tensor, level: float | None) -> None:
+    """Count the noise in what `normalise` found, and put its responsibility in place of the labels."""
+    if level is None:
+        found[2] = 0.0
+        return
+    peak = found[0].clamp(min=level)
+    found[1] = torch.logaddexp(found[0] - peak + found[1], level - peak)
+    found[0], found[2] = peak, torch.exp(level - peak - found[1])
+
+
 class Launches:
     """`tensor` is (n, d) and contiguous. `weights` is (n,) of the same type, or None."""
 
@@ -68,15 +78,18 @@ class Launches:
             launch(kernels.normalise, (tiles,), logs, found, n, k, **grouping)
             yield slice(low, low + n), logs, found
 
-    def _model_sums(self, factors: torch.Tensor, weights: torch.Tensor | None) -> torch.Tensor:
-        """One model's packed sums and then its two totals, flat, in float64."""
+    def _model_sums(
+        self, factors: torch.Tensor, weights: torch.Tensor | None, noise_level: float | None
+    ) -> torch.Tensor:
+        """One model's packed sums and then its three totals, flat, in float64."""
         (k, width), d = factors.shape, self.d
         full, columns = width > 1 + 3 * d, min(next_power_of_2(d), 64)
         columns = max(columns, 16) if full and d > 4 else columns
         rows = min(max(self.tile // (columns**2 if full and columns < 16 else columns), 32), 512)
-        total = torch.zeros(k * (width - d) + 2, dtype=torch.float64, device=factors.device)
+        total = torch.zeros(k * (width - d) + 3, dtype=torch.float64, device=factors.device)
         for stretch, logs, found in self._e_step(factors):
             n, own = found.shape[1], None if weights is None else weights[stretch]
+            _add_noise(found, noise_level)
             share = rows * max(_MOST_TILES, cdiv(n * k * width, rows * BUFFER_VALUES))
             parts, patches = self._empty(cdiv(n, share), k * (width - d)).zero_(), cdiv(d, columns)
             launch(
@@ -84,21 +97,26 @@ class Launches:
                 self.tensor[stretch], own, factors, logs, found, parts, n, d, k, width, width - d, share,
                 full, own is not None, rows, columns, self.precision,
             )  # fmt: skip
-            total[:-2] += parts.sum(dim=0, dtype=torch.float64)
-            total[-2:] += (found[:2] if own is None else found[:2] * own).sum(dim=1, dtype=torch.float64)
+            total[:-3] += parts.sum(dim=0, dtype=torch.float64)
+            total[-3:] += (found if own is None else found * own).sum(dim=1, dtype=torch.float64)
         return total
 
-    def accumulate(self, factors: Factors, spans: Array) -> tuple[Array, Array]:
-        """The packed sums, and each span's log-likelihood and label entropy. It waits for the device once."""
-        uploaded = self._upload_factors(factors)
+    def accumulate(self, factors: Factors, spans: Array, noise_levels: Array | None = None) -> tuple[Array, Array]:
+        """The packed sums, and each span's row of `Totals.by_model`. It waits for the device once."""
+        uploaded, levels = (
+            self._upload_factors(factors),
+            dict(enumerate([] if noise_levels is None else noise_levels.tolist())),
+        )
         with self._current():
-            results = torch.cat([self._model_sums(uploaded[low:high], self.weights) for _, low, high in spans.tolist()])
+            results = torch.cat(
+                [self._model_sums(uploaded[low:high], self.weights, levels.get(m)) for m, low, high in spans.tolist()]
+            )
         flat = results.cpu().numpy()
         sums, totals = np.zeros(factors.array.shape), []
         for _, low, high in spans.tolist():
-            own, (peaks, label_entropy), flat = np.split(flat, np.add(sums[low:high].size, [0, 2]))
+            own, (peaks, label_entropy, noise), flat = np.split(flat, np.add(sums[low:high].size, [0, 3]))
             sums[low:high] = own.reshape(high - low, -1)
-            totals.append((peaks + label_entropy, label_entropy))
+            totals.append((peaks + label_entropy, label_entropy, noise))
         return sums, np.array(totals)
 
     def score(self, factors: Factors, with_responsibilities: bool) -> tuple[torch.Tensor, torch.Tensor | None]:

@@ -26,13 +26,13 @@ def add_pseudo_rows(
     step = diagonal_step(statistics.shape[1], d)
     for m in range(len(spans)):
         model, start, stop = spans[m, 0], spans[m, 1], spans[m, 2]
-        total = 0.0
+        total = 1.0  # of the real rows, with any noise
         for c in range(start, stop):
             copy(out[c], statistics[c])
             spread, share, spare = out[c, 1 + d :], shares[model, 0], shares[model, 1]
             # A component with no rows gets no pseudo-rows in its weight.
             weights[c] = statistics[c, 0] + (spare if statistics[c, 0] > WEIGHT_FLOOR else 0.0)
-            total += weights[c]
+            total += weights[c] - statistics[c, 0]
             for j in range(d):
                 spread[j * step] += top_ups[c, j]
             if share > 0:

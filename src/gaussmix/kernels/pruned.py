@@ -64,6 +64,7 @@ def _add_row(row: Array, share: float, own: Array, sums: Array) -> None:
 def _read_pruned(
     block: Array,
     weights: Array,
+    noise_level: float,
     log_peaks: Array,
     lines: Array,
     neighbours: Array,
@@ -78,6 +79,7 @@ def _read_pruned(
     """Renew each row's shortlist, and add the row to the components on it.
 
     block, weights: (n, d) and (n,)
+    noise_level: the noise's weighted log-density, or −∞
     log_peaks, lines: (k,), and see `padded_lines`
     neighbours: (k, any), the components to try beside each one
     shortlists: (n, length), each row's likeliest components so far, best first; updated
@@ -105,7 +107,8 @@ def _read_pruned(
                         values[place], members[place] = values[place - 1], members[place - 1]
                         place -= 1
                     values[place], members[place] = value, c
-        peak, mass = values[0], 0.0
+        peak = max(values[0], noise_level)
+        mass = math.exp(noise_level - peak) if noise_level - peak > _NEGLIGIBLE else 0.0
         for place in range(length):
             shortlist[place] = int(members[place])
             values[place] = math.exp(values[place] - peak) if values[place] - peak > _NEGLIGIBLE else 0.0
@@ -119,14 +122,30 @@ def _read_pruned(
 
 
 def read_pruned(
-    block: Array, weights: Array, factors: Factors, lines: Array, neighbours: Array, shortlists: Array
+    block: Array,
+    weights: Array,
+    factors: Factors,
+    lines: Array,
+    neighbours: Array,
+    shortlists: Array,
+    noise_level: float = -math.inf,
 ) -> tuple[Sums, Array]:
     """The block's sums, and the two lines of `best`. See `_read_pruned`."""
     (n, d), k = block.shape, len(factors)
     best, counts, padded = np.empty((2, n)), np.zeros(k), np.zeros(lines.shape)
     scratch = np.full(k, -1), np.zeros((2, lines.shape[2])), np.empty((2, shortlists.shape[1]))
     _read_pruned(
-        block, weights, factors.log_peaks.copy(), lines, neighbours, shortlists, *scratch, best, counts, padded
+        block,
+        weights,
+        noise_level,
+        factors.log_peaks.copy(),
+        lines,
+        neighbours,
+        shortlists,
+        *scratch,
+        best,
+        counts,
+        padded,
     )
     sums = Sums.zeros(k, factors.layout)
     sums.counts[:], sums.firsts[:] = counts, padded[:, 0, :d]

@@ -8,9 +8,12 @@ WEIGHT_FLOOR = 1e-12
 
 
 @helper
-def to_statistics(sums: Array, params: Array, d: int) -> float:
-    """Turn one model's packed sums about the means of `params` into statistics, in place. Returns the total weight."""
-    mass = 0.0
+def to_statistics(sums: Array, params: Array, d: int, noise_mass: float) -> float:
+    """Turn one model's packed sums about the means of `params` into statistics, in place.
+
+    Returns the total weight, which includes the noise's.
+    """
+    mass = noise_mass
     for c in range(len(sums)):
         mass += sums[c, 0]
     for c in range(len(sums)):

@@ -46,6 +46,16 @@ def _drop_blank_rows(tile: Array, count: int, per_row: Array) -> None:
         store(per_row, 0, i, share)
 
 
+@helper
+def _fill_noise(tile: Array, count: int, level: float, log_widths: Array, has_gaps: bool, line: Array) -> None:
+    """The noise's weighted log-density goes in the first of `line`. A missing column takes its width back out."""
+    for i in range(0, count, lanes(tile, WIDE)):
+        term = zeros(tile) + level
+        for j in range(len(log_widths) if has_gaps else 0):
+            term = if_greater(load(tile, j, i), -np.inf, term, term + log_widths[j])
+        store(line, 0, i, term)
+
+
 @kernel
 def _accumulate(
     block: Array,
@@ -54,6 +64,8 @@ def _accumulate(
     column_constants: Any,
     spans: Array,
     tied: Array,
+    noise_levels: Array,
+    log_widths: Array,
     whitened: Array,
     sums: Array,
     likelihoods: Array,
@@ -76,8 +88,9 @@ def _accumulate(
     factors: packed
     column_constants: (k, d), from `gap_terms`; or None
     tied: (models,), whose components have one covariance
+    noise_levels, log_widths: see `NoiseLine`
     whitened: (k, d) of scratch
-    sums, likelihoods, scatters: packed, (models, 2), and (models, width) or empty: the `Accumulators`; added to
+    sums, likelihoods, scatters: packed, (models, 3), and (models, width) or empty: the `Accumulators`; added to
     length: the rows in a tile
     cutoff: how far below a row's largest term, in nats, a responsibility becomes 0; it is negative
     worth_listing: the share of a tile's rows up to which a component sums along just its own
@@ -118,7 +131,15 @@ def _accumulate(
                     group,
                     lines,
                 )
-            normalise(lines[: stop - start], count, cutoff, per_row)
+            if len(noise_levels) > 0:
+                noise, noise_mass = lines[stop - start :], zeros(tile)
+                _fill_noise(tile, count, noise_levels[model], log_widths, column_constants is not None, noise)
+                normalise(lines[: stop - start + 1], count, cutoff, per_row)
+                for i in range(0, count, wide):
+                    noise_mass += load(noise, 0, i)
+                likelihoods[model, 2] += total(noise_mass)
+            else:
+                normalise(lines[: stop - start], count, cutoff, per_row)
             likelihood = label_entropy = zeros(tile)
             for i in range(0, count, wide):
                 likelihood += load(per_row, 1, i) * load(per_row, 0, i)
@@ -161,11 +182,21 @@ def _worth_listing(d: int, full: bool, itemsize: int) -> float:
     return (2.5 * d + 3 * thirds * (thirds + 1)) / narrow / (3 + 4 * math.ceil(d / strip) + 4 * patches)
 
 
+class NoiseLine(NamedTuple):
+    """The noise as a pass sees it: one more line of log-densities. Both arrays are empty if there is none."""
+
+    levels: Array  # (models,): the log of its share times its density, at a whole row
+    log_widths: Array  # (d,)
+
+
+NO_NOISE = NoiseLine(np.empty(0), np.empty(0))
+
+
 class Accumulators(NamedTuple):
     """What blocks are added to, in float64."""
 
     sums: Array  # packed; in the diagonal layout if the pass is pooled
-    by_model: Array  # (models, 2): the log-likelihood and the label entropy
+    by_model: Array  # (models, 3): the log-likelihood, the label entropy and the noise's weight
     scatters: Array  # if pooled, one packed row for each model: the sums of all the rows about its first mean
 
     @classmethod
@@ -173,8 +204,8 @@ class Accumulators(NamedTuple):
         k, width = factors.array.shape
         if pooled:
             diagonal = Layout.of(factors.layout.d, False)
-            return cls(np.zeros((k, diagonal.width)), np.zeros((n_models, 2)), np.zeros((n_models, width)))
-        return cls(np.zeros((k, width)), np.zeros((n_models, 2)), _NO_SCATTERS)
+            return cls(np.zeros((k, diagonal.width)), np.zeros((n_models, 3)), np.zeros((n_models, width)))
+        return cls(np.zeros((k, width)), np.zeros((n_models, 3)), _NO_SCATTERS)
 
 
 def accumulate(
@@ -186,6 +217,7 @@ def accumulate(
     tied: Array,
     most_components: int,
     totals: Accumulators,
+    noise: NoiseLine = NO_NOISE,
 ) -> None:
     """Add one block to the totals of each model in `spans`, with the precision of `block` and `factors`."""
     d = block.shape[1]
@@ -198,10 +230,11 @@ def accumulate(
         column_constants,
         spans,
         tied,
+        *noise,
         np.empty((len(factors), d), block.dtype),
         *totals,
         tile_length(block, factors.layout, most_components),
         NEGLIGIBLE[block.dtype],
         listing,
-        *workspace(block, most_components),
+        *workspace(block, most_components + 1),
     )

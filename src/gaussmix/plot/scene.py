@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
 from gaussmix.arrays import Array
+from gaussmix.data.rows.array import ArrayRows
 from gaussmix.distribution.mixture import Mixture, as_mixture
 from gaussmix.plot.style import GREY, INK, PALETTE, colour
 from gaussmix.text.describe import column_names
@@ -27,6 +28,7 @@ class Scene:
         self.names = column_names(mixture)
         self.values, self.weights = np.empty((0, mixture.n_features)), np.empty(0)
         self.labels, self.certainty = np.empty(0, int), np.empty(0)
+        self.is_outlier = np.empty(0, bool)
         if X is not None:
             rows = mixture._rows(X, sample_weight)
             self.names = self.names if mixture.feature_names or not rows.names else list(rows.names)
@@ -36,6 +38,7 @@ class Scene:
             self.values, self.weights = sample.values[order], sample.weights[order]
             shares = mixture.responsibilities(self.values)
             self.labels, self.certainty = shares.argmax(axis=1), shares.max(axis=1)
+            self.is_outlier = mixture._with_noise.noise_probabilities(ArrayRows(self.values)) > 0.5
 
     def label(self, j: int, width: int = 60) -> str:
         name = self.names[j] if len(self.names[j]) <= 3 * width else self.names[j][: 3 * width - 1] + "…"
@@ -72,7 +75,7 @@ class Scene:
         grid = np.unique(np.append(np.linspace(low, high, 400), marginal.means + deviations * np.linspace(-4, 4, 33)))
         grid = grid[(grid >= low) & (grid <= high)]
         seen, top = ~np.isnan(self.values[:, j]), 0.0
-        column, weights = self.values[seen, j], self.weights[seen]
+        column, weights, noise = self.values[seen, j], self.weights[seen], self.mixture._noise
         if weights.sum() > 40:
             edges = _bin_edges(column, weights.sum(), low, high, float(np.median(deviations)), 30 if compact else 200)
             heights = np.histogram(column, edges, weights=weights)[0] / weights.sum() / np.diff(edges)
@@ -84,8 +87,13 @@ class Scene:
             )
         if truth is not None:
             ax.plot(grid, truth.pdf(grid), color=GREY, linewidth=2.5, alpha=0.7, label="truth")
-        total = marginal.pdf(grid)
-        ax.plot(grid, total, color=INK, linewidth=1 if compact else 1.5, label="mixture")
+        total = marginal.pdf(grid) * (1 - noise.share if noise else 1)
+        flat = noise.share * np.exp(-noise.log_widths[j] - noise.depth) if noise else 0.0
+        if flat > 0.002 * total.max():
+            ax.axhline(flat, color=GREY, linestyle="--", linewidth=1, label="outliers")
+        elif self.is_outlier.any() and not compact:
+            ax.plot(self.values[self.is_outlier, j], np.zeros(self.is_outlier.sum()), "x", color=GREY, label="outlier")
+        ax.plot(grid, total + flat, color=INK, linewidth=1 if compact else 1.5, label="mixture")
         for c, curve in enumerate((marginal.responsibilities(grid) * total[:, None]).T):
             named = marginal.n_components <= len(PALETTE)
             ax.plot(
@@ -94,7 +102,7 @@ class Scene:
                 ":",
                 color=colour(c),
                 linewidth=1.3 if compact else 2,
-                label=f"component {c}" if named else None,
+                label=f"component {c}{self._group_of(c)}" if named else None,
             )
         ax.set_xlim(low, high)
         # A point mass runs off the top instead of flattening the rest.
@@ -112,7 +120,10 @@ class Scene:
         colours, unsure = to_rgba_array(PALETTE)[self.labels % len(PALETTE)], self.certainty < _UNSURE
         across, up = self.values[:, x], self.values[:, y]
         size *= np.clip((300 / max(len(colours), 1)) ** 0.5, 0.2, 1)
-        ax.scatter(across[~unsure], up[~unsure], s=size, c=colours[~unsure], alpha=0.65, linewidths=0)
+        outliers, sure, unsure = self.is_outlier, ~unsure & ~self.is_outlier, unsure & ~self.is_outlier
+        if outliers.any():
+            ax.scatter(across[outliers], up[outliers], s=1.3 * size, c=GREY, marker="x", linewidths=size**0.5 / 4)
+        ax.scatter(across[sure], up[sure], s=size, c=colours[sure], alpha=0.65, linewidths=0)
         ax.scatter(
             across[unsure], up[unsure], s=1.3 * size, c=colours[unsure], edgecolors=INK, linewidths=size**0.5 / 6
         )
@@ -120,14 +131,20 @@ class Scene:
         ax.add_collection(LineCollection(outlines, colors=[colour(c) for c in range(len(outlines))], linewidths=1.2))
         ax.set(xlim=self.span(x, RADIUS), ylim=self.span(y, RADIUS))
 
+    def _group_of(self, c: int) -> str:
+        peaks, groups = self.mixture.modes()
+        return f", group {groups[c]}" if len(peaks) < len(groups) else ""
+
     def handles(self, ax: Axes) -> list[Any]:
         """Legend entries. Past the palette's length, colours repeat and say nothing."""
         weights = self.mixture.weights[: None if self.mixture.n_components <= len(PALETTE) else 0]
         found = [
-            ax.plot([], [], "o", color=colour(c), label=f"component {c} ({weight:.0%})")[0]
+            ax.plot([], [], "o", color=colour(c), label=f"component {c} ({weight:.0%}){self._group_of(c)}")[0]
             for c, weight in enumerate(weights)
         ]
-        if (self.certainty < _UNSURE).any():
+        if self.is_outlier.any():
+            found += ax.plot([], [], "x", color=GREY, label="outlier")
+        if (self.certainty[~self.is_outlier] < _UNSURE).any():
             found += ax.plot(
                 [], [], "o", color=INK, markerfacecolor="white", label=f"uncertain row\n(under {_UNSURE:.0%})"
             )

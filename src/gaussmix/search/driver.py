@@ -47,6 +47,7 @@ class Terms:
     dearness: float = 1.0  # of a step on these rows, next to an ordinary one on all the rows
     is_repeat: bool = False  # whether the search has already run on fewer rows
     serves_all: bool = False  # whether every model's optimum is wanted, or only the winner's
+    guide: Density | None = None  # beside noise, what has cleared the pilot of junk
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,7 @@ class Search:
         return run_tuned_em(terms.rows, terms.pilot, priced, terms.settings, terms.most_stages)
 
     def moves(self, fit: Fit) -> Moves:
-        return Moves(fit, self.terms.rows, self.terms.pilot, self.rng)
+        return Moves(fit, self.terms.rows, self.terms.pilot, self.rng, self.terms.guide)
 
     def _updated(self, model: Model, found: list[Fit]) -> _Cell:
         best, cell, distinct = found[0], self.cells.get(model), EFFORT.distinct * self.nat

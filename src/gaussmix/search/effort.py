@@ -42,6 +42,10 @@ class Effort:
     many: int = 128  # components, from which a pruned pass is the quicker, and k-means the slower start
     last_growth: float = 1.5  # of k in the last round of cuts, which can then choose whom to cut; the others double
     growth_steps: int = 2  # between doublings; the last size gets the rest
+    junk_guess: float = 0.2  # the noise's share in a start; EM moves it quickly either way
+    rough_components: int = 16  # enough to tell dense regions from thin ones, whatever the groups
+    speck: int = 8  # rows; a rough component with fewer is a chance huddle of junk
+    thin: float = 0.5  # of the box's mean density. Junk lies below it unless it is over half the rows.
     first_range: int = 9  # components that "auto" always tries, as mclust does
     wave_work: float = 1e6  # nanoseconds in a pass for the models that are started together, before some are dropped
     widening: float = 1.5  # of k, between the sizes that are tried beyond the first range

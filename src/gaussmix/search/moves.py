@@ -23,6 +23,7 @@ from gaussmix.kernels.merge import merge_costs, merged
 from gaussmix.kernels.partition import group_statistics, kmeans
 from gaussmix.parameters.layout import Statistics
 from gaussmix.parameters.neighbours import near_pairs
+from gaussmix.search.background import is_tame
 from gaussmix.search.effort import EFFORT
 from gaussmix.search.partitions import from_labels, pooled, shrunk
 
@@ -37,22 +38,36 @@ class Cuts(NamedTuple):
     gains: Array  # in nats for each row
 
 
-def _far_limit(d: int, n: int) -> float:
+def far_limit(d: int, n: int) -> float:
     """The squared distance that about one of n Gaussian rows exceeds; a little under Laurent and Massart's bound."""
     return d + math.sqrt(2 * d * math.log(n)) + 1.5 * math.log(n)
 
 
-def _far_rows(e_step: EStep, limit: float, block: Block) -> Summary:
+def _far_rows(e_step: EStep, limit: float, most: int, block: Block) -> Summary:
     far, distances = e_step.far_rows(block, limit)
-    farthest = far[np.argsort(-distances, kind="stable")[: EFFORT.most_far_rows]]
-    return [block.take(farthest)], [np.ones(len(farthest)) if block.weights is None else block.weights[farthest]]
+    if len(far) > most:
+        kept = np.argpartition(-distances, most)[:most]
+        far, distances = far[kept], distances[kept]
+    return [block.take(far)], [np.ones(len(far)) if block.weights is None else block.weights[far]], [distances]
+
+
+def farthest_rows(density: Density, rows: Rows, limit: float, most: int) -> tuple[Array, Array, Array]:
+    """The values, weights and squared distances of up to `most` rows from each block that lie beyond `limit`."""
+    find = functools.partial(_far_rows, density.e_step(rows), limit, most)
+    values, weights, distances = map(np.concatenate, rows.reduce(find, density.cost))
+    return values, weights, distances
 
 
 class Moves:
-    """For a fit to `rows`. Cuts are found on the pilot, which may be a sample of them."""
+    """For a fit to `rows`. Cuts are found on the pilot, which may be a sample of them.
 
-    def __init__(self, fit: Fit, rows: Rows, pilot: Pilot, rng: np.random.Generator) -> None:
-        self.fit, self.rows, self.pilot, self.rng = fit, rows, pilot, rng
+    No component is proposed for rows that the `guide` takes for noise.
+    """
+
+    def __init__(
+        self, fit: Fit, rows: Rows, pilot: Pilot, rng: np.random.Generator, guide: Density | None = None
+    ) -> None:
+        self.fit, self.rows, self.pilot, self.rng, self.guide = fit, rows, pilot, rng, guide
         self.k, self.statistics, self.floor = fit.k, fit.statistics, pilot.floor[:-1]
         self.n = max(pilot.n, pilot.mass)
         self._pseudo_rows = pilot.d + 1 if fit.family.full else 1
@@ -76,7 +91,7 @@ class Moves:
         """The nats for each row that Gaussians leave unexplained, beyond chance, by their tails or by typical cuts."""
         d, n = self.pilot.d, self.pilot.n
         # Gaussian squared distances have variance 2d (Mardia 1970). Two standard errors are left to chance.
-        labels, distances = self._members[0], np.clip(self._members[1], 0, 2 * _far_limit(d, n))
+        labels, distances = self._members[0], np.clip(self._members[1], 0, 2 * far_limit(d, n))
         typical = np.bincount(labels, distances)[labels] / np.bincount(labels)[labels]
         tails = (distances / (typical + 1e-300)).var() * d / 2 - 2 * math.sqrt((2 + 12 / d) / n)
         if (by_tails := math.log(max(tails, 1)) / 2 - EFFORT.least_misfit) > 0:
@@ -144,8 +159,10 @@ class Moves:
     def peeled(self) -> Cuts | None:
         """Every component parted from its farthest rows: a rare group, which the pilot may lack."""
         rows, density = self.rows, self._density
-        find = functools.partial(_far_rows, density.e_step(rows), _far_limit(self.pilot.d, rows.n_rows))
-        values, weights = map(np.concatenate, rows.reduce(find, density.cost))
+        values, weights, _ = farthest_rows(density, rows, far_limit(self.pilot.d, rows.n_rows), EFFORT.most_far_rows)
+        if self.guide is not None and len(values):
+            is_kept = is_tame(self.guide, values)
+            values, weights = values[is_kept], weights[is_kept]
         if len(values) < 2:
             return None
         values = read_only(density.impute(ArrayRows(values)))

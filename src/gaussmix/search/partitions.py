@@ -23,7 +23,7 @@ def shrunk(statistics: Statistics, pseudo_share: float, targets: Array) -> Stati
 
 
 def pooled(statistics: Statistics) -> Array:
-    return np.einsum("k,k...->...", statistics.weights, statistics.covariances)
+    return np.einsum("k,k...->...", statistics.weights / statistics.weights.sum(), statistics.covariances)
 
 
 def from_labels(pilot: Pilot, labels: Array, k: int, full: bool) -> Statistics:

@@ -14,10 +14,13 @@ Model = tuple[Family, int]
 
 
 class Selection:
-    """The best fit so far of each model, to rows of total weight `mass`."""
+    """The best fit so far of each model, to rows of total weight `mass`.
 
-    def __init__(self, criterion: str, mass: float, n_fixed: int = 0) -> None:
-        self.criterion, self.mass, self.n_fixed = criterion, mass, n_fixed
+    `n_extra` parameters are counted beyond a family's: more for noise, and fewer for fixed ones.
+    """
+
+    def __init__(self, criterion: str, mass: float, n_extra: int = 0) -> None:
+        self.criterion, self.mass, self.n_extra = criterion, mass, n_extra
         self.fits: dict[Model, Fit] = {}
 
     def offer(self, fits: Iterable[Fit]) -> None:
@@ -30,12 +33,12 @@ class Selection:
 
     def with_fits(self, fits: Iterable[Fit]) -> "Selection":
         """The same comparison, of other fits."""
-        selection = Selection(self.criterion, self.mass, self.n_fixed)
+        selection = Selection(self.criterion, self.mass, self.n_extra)
         selection.offer(fits)
         return selection
 
     def n_parameters(self, fit: Fit) -> int:
-        return fit.family.n_parameters(fit.k) - self.n_fixed
+        return fit.family.n_parameters(fit.k) + self.n_extra
 
     def criteria(self, fit: Fit) -> dict[str, float]:
         return criteria(fit.log_likelihood - fit.rounding_cost, fit.label_entropy, self.n_parameters(fit), self.mass)

@@ -15,9 +15,11 @@ from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Settings, Start
 from gaussmix.em.tuning.stages import MOST_STAGES
+from gaussmix.estep.density import Density
 from gaussmix.estep.pruned import EQUIVALENT, ShortlistedRows
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Layout, pass_cost
+from gaussmix.search.background import without_junk
 from gaussmix.search.driver import Search, Terms, sampling_noise
 from gaussmix.search.effort import EFFORT
 from gaussmix.search.partitions import partitions
@@ -40,7 +42,7 @@ def pilot_size(n_rows: int, families: list[Family], counts: list[int]) -> int:
 
 
 class Strategy:
-    """`counts` is None for "auto"."""
+    """`counts` is None for "auto". Beside noise, starts are made without the rows that `guide` takes for it."""
 
     def __init__(
         self,
@@ -50,13 +52,16 @@ class Strategy:
         options: Options,
         settings: Settings,
         rng: np.random.Generator,
+        guide: Density | None = None,
     ) -> None:
         self.rows, self.families, self.counts = rows, families, counts
-        self.options, self.settings, self.rng = options, settings, rng
+        self.options, self.settings, self.rng, self.guide = options, settings, rng, guide
         self.is_single = counts is not None and len(counts) * len(families) == 1
         self.many = counts[0] if counts and self.is_single and counts[0] >= EFFORT.many else 0
 
-    def _search(self, sample: ArrayRows, pilot: Pilot, misfit: float = EFFORT.assumed_misfit) -> Search:
+    def _search(
+        self, sample: ArrayRows, pilot: Pilot, misfit: float = EFFORT.assumed_misfit, is_repeat: bool = False
+    ) -> Search:
         """One whose runs are only precise enough to be ranked."""
         options, survey = self.options, sample.survey
         nat = survey.mass / survey.n_observations
@@ -65,6 +70,7 @@ class Strategy:
             tolerance=EFFORT.tolerance * nat,
             retune_tolerance=EFFORT.retune_tolerance * nat,
             stops_on_change=False,
+            noise=self.settings.noise,
         )
         if self._prunes(sample):  # Shortlists change from pass to pass, which would mislead an extrapolation.
             sample, settings = ShortlistedRows(sample, self.rng), replace(settings, accelerate=False)
@@ -81,8 +87,9 @@ class Strategy:
             1,
             options.n_init,
             dearness,
-            sample.n_rows > pilot.n,
+            is_repeat,
             serves_all,
+            self.guide,
         )
         return Search(terms, self.rng, misfit)
 
@@ -107,10 +114,10 @@ class Strategy:
 
     def _enlarged(self, search: Search, leaders: list[Family], k: int) -> Search:
         size, pilot = pilot_size(self.rows.n_rows, leaders, [k]), search.terms.pilot
-        if pilot.complete or size < EFFORT.widening * pilot.n:
+        if pilot.complete or size < EFFORT.widening * search.terms.rows.n_rows:
             return search
         pilot = Pilot.draw(self.rows, size, self.rng)
-        larger = self._search(pilot.rows, pilot, search.misfit)
+        larger = self._search(pilot.rows, without_junk(pilot, self.guide, k), search.misfit)
         fits = search.selection().ranked(finished=False)
         larger.race([fit.resumed(EFFORT.brief_steps if fit.family in leaders else 0) for fit in fits])
         return larger
@@ -131,14 +138,15 @@ class Strategy:
             if pilot.complete or size > self.rows.n_rows / 2:
                 break
             sample = ArrayRows(self.rows.sample(size, self.rng).values, None, self.rows.names, self.rows.n_jobs)
-            larger = self._search(sample, pilot, search.misfit)
+            larger = self._search(sample, pilot, search.misfit, is_repeat=True)
             larger.race(self._carried(search, model, larger.terms.max_steps))
             larger.run()
             search = larger
         return search
 
     def run(self, pilot: Pilot) -> Outcome:
-        search, counts = self._search(pilot.rows, pilot), self.counts
+        counts = self.counts
+        search = self._search(pilot.rows, without_junk(pilot, self.guide, max(counts or [EFFORT.first_range])))
         if counts is None:
             top = min(EFFORT.first_range, self.rows.survey.n_used)
             try_first_range(search, self.families, top)
@@ -173,7 +181,7 @@ class Strategy:
         terms = Terms(
             self.rows, pilot, settings, options.criterion, options.max_iter, MOST_STAGES, options.n_init, dearness, True
         )
-        final = Search(terms, self.rng, search.misfit)
+        final = Search(replace(terms, guide=self.guide), self.rng, search.misfit)
         rough = search.selection().fits if pilot.complete or self.is_single else self._on_all_rows(search, terms)
         leaders, polished = [(search.best.family, search.best.k)], set[Model]()
         while leaders:

@@ -81,7 +81,11 @@ def headline(mixture: Described) -> list[str]:
     if names := info.get("dropped_families"):
         lines.append(f"Stopped trying {', '.join(names)}, which fell far behind.")
     if "outlier_fraction" in info:
-        lines.append(f"Outliers: {info['outlier_fraction']:.1%} of the rows.")
+        share = info["outlier_fraction"]
+        rows = f", about {count(round(share * info['total_weight']), 'row')}" if "total_weight" in info else ""
+        lines.append(f"Outliers: {share:.1%} of the rows{rows}. The weights are shares of the others.")
+    if (n_groups := len(mixture.modes()[0])) < k:
+        lines.append(f"The components form {count(n_groups, 'group')}: those that share a peak of the density are one.")
     return lines
 
 
@@ -99,7 +103,11 @@ def _components(mixture: Described) -> Section:
                 *(f"{_rounded(mean, unit)} ± {_rounded(sd, unit)}" for mean, sd, unit in cells),
             ]
         )
-    return Section("Components (mean ± standard deviation)", ["component", "weight", *column_names(mixture)], rows)
+    header, (peaks, groups) = ["component", "weight", *column_names(mixture)], mixture.modes()
+    if len(peaks) < len(groups):
+        header.append("group")
+        rows = [[*row, str(group)] for row, group in zip(rows, groups, strict=True)]
+    return Section("Components (mean ± standard deviation)", header, rows)
 
 
 def _runners_up(mixture: Described) -> Section:

@@ -69,6 +69,11 @@ class Block:
         flat_extras = [extra.reshape(self.n_rows, -1)[indices] for extra in self.extras.values()]
         return np.hstack([self.values[indices], *flat_extras]) if flat_extras else self.values[indices]
 
+    def extent(self) -> Array:
+        """As (2, d), each column's least and greatest value among the rows that count. NaN is none."""
+        counted = self.values if self.weights is None else self.values[self.weights > 0]
+        return np.stack([np.fmin.reduce(counted, initial=np.nan), np.fmax.reduce(counted, initial=np.nan)])
+
     @property
     def has_gaps(self) -> bool:
         if self._has_gaps is None:

@@ -62,6 +62,12 @@ class DeviceBlock:
     def n_used(self) -> int:
         return int(self.n_rows if self.frequencies is None else self.frequencies.count_nonzero())
 
+    def extent(self) -> Array:
+        counted = self.tensor if self.frequencies is None else self.tensor[self.frequencies > 0]
+        if not len(counted):
+            return np.full((2, counted.shape[1]), np.nan)
+        return torch.stack(torch.aminmax(counted, dim=0)).double().cpu().numpy()
+
     def take(self, indices: Array) -> Array:
         return self.tensor[torch.as_tensor(indices, device=self.tensor.device)].double().cpu().numpy()
 

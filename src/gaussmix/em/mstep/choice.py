@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gaussmix.em.mstep.base import MStep
 from gaussmix.em.mstep.fixed import FixedParameters
 from gaussmix.em.mstep.likelihood import TO_THE_END, Cycles, Likelihood
+from gaussmix.em.mstep.noisy import BesideNoise
 from gaussmix.em.mstep.penalised import Penalised
 from gaussmix.em.records import PLAIN, Settings, Start, Tuning
 from gaussmix.parameters.families import Family
@@ -20,6 +21,8 @@ SINGULAR = (
 
 def make_m_step(starts: Sequence[Start], settings: Settings, cycles: Cycles = TO_THE_END) -> MStep:
     m_step: MStep = Likelihood(starts, settings, cycles)
+    if settings.noise is not None:
+        m_step = BesideNoise(m_step, [start.k for start in starts])
     if not all(start.tuning.is_plain for start in starts):
         m_step = Penalised(m_step, starts)
     return m_step if settings.fixed is None else FixedParameters(m_step, settings.fixed)

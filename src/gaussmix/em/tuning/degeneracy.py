@@ -28,7 +28,7 @@ def find_degeneracies(
 ) -> list[list[Degeneracy]]:
     """For each model, the components with too few rows, or whose fitted `variances` are finer than the rounding."""
     needed = [
-        _rows_needed(family, k, rounding.n_varying, stack.n, settings.prior_strength != 0)
+        _rows_needed(family, k, rounding.n_varying, stack.n_rows, settings.prior_strength != 0)
         for family, k in zip(stack.families, stack.sizes.tolist(), strict=True)
     ]
     has_few = stack.counts < stack.each(np.array(needed))

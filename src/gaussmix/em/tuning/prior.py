@@ -109,7 +109,7 @@ class Priors:
         stack = self.stack
         bounds = self._bounds(np.zeros(len(stack.sizes)), stack.n / stack.sizes) * stack.sizes[:, None]
         spans = spans_of([1] * len(bounds))
-        level = self._weigh(stack.n * self.pooled, self._dofs, spans, self._diagonals, bounds)
+        level = self._weigh(along(stack.n, self.pooled) * self.pooled, self._dofs, spans, self._diagonals, bounds)
         return level._replace(strengths=level.strengths / stack.sizes)
 
     @cached_property
@@ -131,7 +131,7 @@ class Priors:
         priors: list[Prior | None] = [None] * len(self.has_one)
         for m in np.flatnonzero(self.has_prior).tolist():
             level = self._for_one if self.has_one[m] else self._for_each
-            priors[m] = Prior(float(level.strengths[m]), self.stack.n, level.targets[m], level.log_determinants[m])
+            priors[m] = Prior(float(level.strengths[m]), self.stack.n_rows, level.targets[m], level.log_determinants[m])
         return priors
 
     def posterior_covariances(self, priors: Sequence[Prior | None]) -> Array:
@@ -170,5 +170,5 @@ class Priors:
         of_means = -0.5 * stack.sizes * (np.log(overall).sum(axis=1) + stack.d)
         # The evidence would empty a component that is not needed, but the user asked for it. A Dirichlet prior on
         # the weights prevents that (Rousseau and Mengersen 2011). The row that a mean uses up does not count.
-        of_weights = stack.d / 2 * stack.total(np.log(np.maximum(stack.counts - 1, 1 / stack.n) / stack.n))
+        of_weights = stack.d / 2 * stack.total(np.log(np.maximum(stack.counts - 1, 1 / stack.n_rows) / stack.n_rows))
         return self._freedom * (explained - of_scatters - of_means - of_weights)

@@ -15,14 +15,15 @@ def along(values: Array, covariances: Array) -> Array:
 
 
 class Stack:
-    """Models of one layout, each with its statistics on n rows."""
+    """Models of one layout, each with its statistics on `n_rows` rows. Each model's `n` leaves out its noise."""
 
-    def __init__(self, families: Sequence[Family], statistics: Sequence[Statistics], n: float) -> None:
-        self.families, self.n, self.d = families, n, families[0].d
+    def __init__(self, families: Sequence[Family], statistics: Sequence[Statistics], n_rows: float) -> None:
+        self.families, self.n_rows, self.d = families, n_rows, families[0].d
         self.sizes = np.array([len(part) for part in statistics])
         self.spans, self._statistics = spans_of(self.sizes), Statistics.joined(statistics)
-        self.weights, self.means = self._statistics.weights, self._statistics.means
-        self.counts, self.variances = n * self.weights, np.maximum(self._statistics.variances, 0)
+        self.counts, self.means = n_rows * self._statistics.weights, self._statistics.means
+        self.n, self.variances = self.total(self.counts), np.maximum(self._statistics.variances, 0)
+        self.weights = self.counts / self.each(self.n)
 
     def total(self, values: Array) -> Array:
         """For each model, the sum over its components."""

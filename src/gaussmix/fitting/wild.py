@@ -1,0 +1,164 @@
+"""Finding the few wild rows that would take a component for themselves, or wreck one.
+
+A row is wild if all of these hold, under a fit that it had no part in:
+
+- It is twice as far from its component as any of so many Gaussian rows would be.
+- A gap parts it from the other rows that even a power-law tail would seldom leave. So skew and heavy tails are safe.
+- It is not in a huddle. So point masses and rare groups are safe.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gaussmix.arrays import Array, read_only
+from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.base import Rows
+from gaussmix.em.pilot import Pilot
+from gaussmix.em.records import Fit, Settings, Start
+from gaussmix.em.tuning.stages import run_tuned_em
+from gaussmix.estep.density import Density
+from gaussmix.parameters.layout import Parameters
+from gaussmix.parameters.noise import LEAST_SHARE, Noise, with_total
+from gaussmix.search.background import box_widths
+from gaussmix.search.moves import far_limit, farthest_rows
+
+_MOST_SHARE, _MOST_ROWS = 0.05, 300  # "Few" is within these, and within √n. More junk is a background: noise=True.
+_REACH = 2  # times the distance of the farthest Gaussian row. From about there, BIC buys a row its own component.
+_TAIL = 20  # rows, from which the tail's index is estimated
+_FALSE_ALARMS = 0.01  # the share of power-law tails that leave such a gap
+_HUDDLE = 5  # rows. Fewer can be one mistake made several times.
+_ROUNDS = 4  # A wild row can hide a less wild one, which shows once it is gone.
+_STEPS = 3  # of EM, from a partition that is nearly right
+
+
+class _Evidence(NamedTuple):
+    """Rows in memory that stand for all: a sample, and the farthest rows, which stand only for themselves."""
+
+    values: Array
+    weights: Array
+
+
+def _evidence(density: Density, rows: Rows, pilot: Pilot, count: int) -> _Evidence:
+    if pilot.complete:
+        return _Evidence(pilot.values, pilot.weights)
+    values, weights, distances = farthest_rows(density, rows, pilot.d, count)
+    farthest = np.argsort(-distances, kind="stable")[:count]
+    is_near = _place(density, pilot.values).distances < 0.999 * distances[farthest].min(initial=np.inf)
+    each = max(rows.survey.mass - weights[farthest].sum(), 0.0) / max(is_near.sum(), 1)
+    return _Evidence(
+        read_only(np.concatenate([values[farthest], pilot.values[is_near]])),
+        np.append(weights[farthest], np.full(is_near.sum(), each)),
+    )
+
+
+class _Places(NamedTuple):
+    filled: Array  # the rows, with gaps at their expectations
+    labels: Array
+    distances: Array  # squared, from the component
+
+
+def _place(density: Density, values: Array) -> _Places:
+    filled = read_only(density.impute(ArrayRows(values))) if np.isnan(values).any() else values
+    scores = density.score(filled)
+    labels = scores.labels.astype(np.intp)
+    own_terms = scores.log_densities + np.log(scores.probabilities)
+    return _Places(filled, labels, np.maximum(2 * (density.factors.log_peaks[labels] - own_terms), 1e-300))
+
+
+def _as_if_left_out(places: _Places, fit: Fit, counts: Array) -> Array:
+    """Squared distances had the rows not widened their components, which bounds them by the count of rows there."""
+    rows_behind = (counts if fit.family.own_share else np.full(len(counts), counts.sum())) + fit.prior_strength
+    return places.distances / np.maximum(1 - places.distances / rows_behind[places.labels], 0.01)
+
+
+def _refit(fit: Fit, evidence: _Evidence, places: _Places, is_kept: Array, pilot: Pilot, settings: Settings) -> Fit:
+    """To the kept rows, from their labels. Components that have none of them go."""
+    rows = ArrayRows(read_only(evidence.values[is_kept]), evidence.weights[is_kept], n_jobs=pilot.rows.n_jobs)
+    kept = Pilot(rows, rows.sample(rows.n_rows, np.random.default_rng(0)))
+    used, labels = np.unique(places.labels[is_kept], return_inverse=True)
+    statistics = kept.statistics(labels, len(used), fit.family.full, read_only(places.filled[is_kept]))
+    settings = replace(settings, floor=kept.floor, fixed=None, on_pass=None)
+    return run_tuned_em(rows, kept, [Start(fit.family, _STEPS, statistics)], settings, most_stages=1)[0]
+
+
+def _in_huddles(params: Parameters, places: _Places, weights: Array, far: Array, reach: float) -> Array:
+    """Which of the `far` rows lie in groups of their own.
+
+    A huddle's rows are nearer, on a log scale, to the spacing within a component than to their distance from one.
+    """
+    whiteners, points = Density(params).factors.whiteners, places.filled[far]
+    is_in = np.zeros(len(far), bool)
+    for i, row in enumerate(far.tolist()):
+        whitener, offsets = whiteners[places.labels[row]], points - points[i]
+        gaps = ((offsets @ whitener.T if params.layout.full else offsets * whitener) ** 2).sum(axis=1)
+        if weights[far][gaps < math.sqrt(2 * reach * places.distances[row])].sum() >= _HUDDLE:
+            is_in |= gaps < places.distances[row] / _REACH**2
+    return is_in
+
+
+def _beyond_a_gap(distances: Array, least: float, few: int) -> int:
+    """How many of these falling squared distances are over `least`, and too far beyond the next for a power law.
+
+    In a power-law tail, rank times the step in log distance is exponential with one mean at every rank (Hill 1975).
+    """
+    spacings = np.arange(1, len(distances)) * -np.diff(np.log(distances))
+    for j in range(min(few, int((distances > least).sum()), len(spacings) - 1), 0, -1):
+        tail = spacings[j : j + _TAIL]
+        if spacings[j - 1] > tail.sum() * ((j * (j + 1) / _FALSE_ALARMS) ** (1 / len(tail)) - 1):
+            return j
+    return 0
+
+
+def _guide(fit: Fit, values: Array, is_wild: Array, noise: Noise) -> Density | None:
+    """The fit, with noise that is low enough to take only the wild rows, if it tells them from the others."""
+    density = Density(with_total(fit.params, 1 - noise.share))
+    odds = density.score(values).log_densities - noise.log_terms(values)
+    top = odds.max() + 1
+    tame, wild = top - odds[~is_wild].min(), top - odds[is_wild]
+    if not (wild > tame).any():
+        return None
+    # Midway on a log scale, so that the next fit may differ either way; but no further than would be wild itself.
+    level = min(math.sqrt(tame * wild[wild > tame].min()), _REACH**2 * tame)
+    return Density(density.params, noise._replace(depth=max(level - top, 0.0)))
+
+
+def find_wild_rows(fit: Fit, rows: Rows, pilot: Pilot, settings: Settings) -> Density | None:
+    """Given a fit to all the rows: a density whose noise takes the wild ones, or None if there are none."""
+    n, survey = rows.survey.n_used, rows.survey
+    few, reach = math.ceil(min(math.sqrt(n), _MOST_SHARE * n, _MOST_ROWS)), far_limit(pilot.d, n)
+    if n < _TAIL // 2:
+        return None
+    # The lightest components may be the wild rows' own, so distances are from the others.
+    counts, order = fit.statistics.weights * survey.n_observations, np.argsort(fit.statistics.weights)
+    heavy = np.sort(order[np.cumsum(counts[order]) > few + 0.5])
+    density, least = Density(fit.params[heavy]), _REACH**2 * reach
+    evidence = _evidence(density, rows, pilot, 2 * few + _TAIL)
+    places = _place(density, evidence.values)
+    distances, is_out = _as_if_left_out(places, fit, counts[heavy]), np.zeros(len(places.labels), bool)
+    clean = fit
+    for _ in range(_ROUNDS):
+        order = np.argsort(-distances, kind="stable")
+        suspects = order[:few][distances[order[:few]] > least]
+        if is_out[suspects].all():
+            break
+        is_out[suspects] = True
+        if (clean := _refit(fit, evidence, places, ~is_out, pilot, settings)).failed:
+            return None
+        places = _place(Density(clean.params), evidence.values)
+        distances = places.distances
+    if not is_out.any():
+        return None
+
+    order, frequencies = np.argsort(-distances, kind="stable"), evidence.weights * survey.n_observations / survey.mass
+    far = order[: 2 * few + _TAIL][distances[order[: 2 * few + _TAIL]] > reach]
+    is_huddled = _in_huddles(clean.params, places, frequencies, far, reach) & (distances[far] > least)
+    order = order[~np.isin(order, far[is_huddled])]
+    is_wild = np.isin(np.arange(len(distances)), order[: _beyond_a_gap(distances[order], least, few)])
+    if not is_wild.any():
+        return None
+    tame = _refit(fit, evidence, _place(Density(fit.params), evidence.values), ~is_wild, pilot, settings)
+    noise = Noise(max(evidence.weights[is_wild].sum() / survey.mass, LEAST_SHARE), box_widths(rows, pilot))
+    return None if tame.failed else _guide(tame, evidence.values, is_wild, noise)
