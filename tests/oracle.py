@@ -319,3 +319,10 @@ def step_near(values, counts, steps, mean, deviation):
     if not near.any():
         return steps[np.abs(values - mean).argmin()]
     return np.exp(np.average(np.log(steps[near]), weights=counts[near]))
+
+
+def noisy_em_step(mixture, share, log_widths, X, weights):
+    """Beside a flat background: the log-likelihood, the next share of noise, and each row's weight as no noise."""
+    gaussian, flat = np.log1p(-share) + log_density(mixture, X), np.log(share) - ~np.isnan(X) @ log_widths
+    total = np.logaddexp(gaussian, flat)
+    return weights @ total, np.average(np.exp(flat - total), weights=weights), weights * np.exp(gaussian - total)

@@ -132,7 +132,8 @@ def test_version_1_files_open(faithful):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "newer.*Upgrade"),
+        ({"version": 3}, "newer.*Upgrade"),
+        ({"noise": {"share": 2, "log_widths": [0, 0], "depth": 0}}, "damaged.*noise"),
         ({"version": None}, "damaged"),
         ({"format": "other"}, "not a gaussmix mixture"),
         ({"weights": [0.5, 0.6]}, "damaged.*sum to 1"),

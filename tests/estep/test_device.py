@@ -108,6 +108,18 @@ def test_whole_fits_agree_with_the_cpu(kind):
     assert on_gpu.icl(X, weights) == pytest.approx(on_cpu.icl(X, weights), rel=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::gaussmix.OutlierWarning")
+@pytest.mark.parametrize("noise", [True, "auto"])
+def test_noise_and_the_prior_agree_with_the_cpu(faithful, noise):
+    X = np.r_[faithful[:60], [[3, 790]]]
+    on_cpu, on_gpu = (
+        GaussianMixture(2, noise=noise, random_state=0, device=device).fit(X) for device in ("cpu", "cuda")
+    )
+    assert on_gpu.prior_strength_ > 0 and on_gpu.log_likelihood_ == pytest.approx(on_cpu.log_likelihood_)
+    np.testing.assert_allclose(on_gpu.outlier_probability(X), on_cpu.outlier_probability(X), atol=1e-6)
+    np.testing.assert_allclose(on_gpu.score_samples(X), on_cpu.score_samples(X), rtol=1e-6)
+
+
 def test_default_fits_from_a_tensor_and_the_command_line(cli, faithful_csv, faithful):
     tensor = torch.tensor(faithful, dtype=torch.float32, device=DEVICE)
     source = tensor if DEVICE == "cuda" else rows.TensorRows(tensor)

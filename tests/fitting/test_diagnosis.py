@@ -15,7 +15,12 @@ WIDE = np.random.default_rng(0).standard_normal((30, 50))
 @pytest.mark.parametrize(
     ("X", "settings", "message", "cure"),
     [
-        (WILD, {"k": 2}, r"component 1 sits on a single row, at \(9999\).*wild value", {"X": WILD[:-1]}),
+        (
+            WILD,
+            {"k": 2, "noise": False},
+            r"component 1 sits on a single row, at \(9999\).*wild value",
+            {"X": WILD[:-1]},
+        ),
         (
             THREE_VALUES,
             {"k": 3, "reg_covar": 1e-6},
@@ -41,4 +46,4 @@ def test_one_warning_names_the_component_the_cause_and_a_cure_that_works(X, sett
 def test_sound_but_surprising_fits_are_pointed_out(extra, kind, message):
     X = groups(0, [0, 8], [200, 200])[0]
     with pytest.warns(DegenerateFitWarning, match=message):
-        fit(np.append(X, 9999) if extra is None else np.column_stack([X, extra]), 3, kind=kind)
+        fit(np.append(X, 9999) if extra is None else np.column_stack([X, extra]), 3, kind=kind, noise=False)

@@ -15,7 +15,7 @@ import numpy as np
 
 from gaussmix.arrays import Array, read_only
 from gaussmix.data.rows.array import ArrayRows
-from gaussmix.data.rows.base import Rows
+from gaussmix.data.rows.base import Rows, Sample
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Settings, Start
 from gaussmix.em.tuning.stages import run_tuned_em
@@ -28,7 +28,7 @@ from gaussmix.search.moves import far_limit, farthest_rows
 _MOST_SHARE, _MOST_ROWS = 0.05, 300  # "Few" is within these, and within √n. More junk is a background: noise=True.
 _REACH = 2  # times the distance of the farthest Gaussian row. From about there, BIC buys a row its own component.
 _TAIL = 20  # rows, from which the tail's index is estimated
-_FALSE_ALARMS = 0.01  # the share of power-law tails that leave such a gap
+_FALSE_ALARMS = 0.02  # the share of power-law tails that leave such a gap
 _HUDDLE = 5  # rows. Fewer can be one mistake made several times.
 _ROUNDS = 4  # A wild row can hide a less wild one, which shows once it is gone.
 _STEPS = 3  # of EM, from a partition that is nearly right
@@ -74,16 +74,6 @@ def _as_if_left_out(places: _Places, fit: Fit, counts: Array) -> Array:
     return places.distances / np.maximum(1 - places.distances / rows_behind[places.labels], 0.01)
 
 
-def _refit(fit: Fit, evidence: _Evidence, places: _Places, is_kept: Array, pilot: Pilot, settings: Settings) -> Fit:
-    """To the kept rows, from their labels. Components that have none of them go."""
-    rows = ArrayRows(read_only(evidence.values[is_kept]), evidence.weights[is_kept], n_jobs=pilot.rows.n_jobs)
-    kept = Pilot(rows, rows.sample(rows.n_rows, np.random.default_rng(0)))
-    used, labels = np.unique(places.labels[is_kept], return_inverse=True)
-    statistics = kept.statistics(labels, len(used), fit.family.full, read_only(places.filled[is_kept]))
-    settings = replace(settings, floor=kept.floor, fixed=None, on_pass=None)
-    return run_tuned_em(rows, kept, [Start(fit.family, _STEPS, statistics)], settings, most_stages=1)[0]
-
-
 def _in_huddles(params: Parameters, places: _Places, weights: Array, far: Array, reach: float) -> Array:
     """Which of the `far` rows lie in groups of their own.
 
@@ -99,22 +89,22 @@ def _in_huddles(params: Parameters, places: _Places, weights: Array, far: Array,
     return is_in
 
 
-def _beyond_a_gap(distances: Array, least: float, few: int) -> int:
-    """How many of these falling squared distances are over `least`, and too far beyond the next for a power law.
+def _beyond_a_gap(distances: Array, most: int) -> int:
+    """How many of these falling squared distances, up to `most`, are too far beyond the next for a power law.
 
     In a power-law tail, rank times the step in log distance is exponential with one mean at every rank (Hill 1975).
     """
     spacings = np.arange(1, len(distances)) * -np.diff(np.log(distances))
-    for j in range(min(few, int((distances > least).sum()), len(spacings) - 1), 0, -1):
+    for j in range(min(most, len(spacings) - 1), 0, -1):
         tail = spacings[j : j + _TAIL]
         if spacings[j - 1] > tail.sum() * ((j * (j + 1) / _FALSE_ALARMS) ** (1 / len(tail)) - 1):
             return j
     return 0
 
 
-def _guide(fit: Fit, values: Array, is_wild: Array, noise: Noise) -> Density | None:
-    """The fit, with noise that is low enough to take only the wild rows, if it tells them from the others."""
-    density = Density(with_total(fit.params, 1 - noise.share))
+def _guide(params: Parameters, values: Array, is_wild: Array, noise: Noise) -> Density | None:
+    """With noise that is low enough to take only the wild rows, if the components tell them from the others."""
+    density = Density(with_total(params, 1 - noise.share))
     odds = density.score(values).log_densities - noise.log_terms(values)
     top = odds.max() + 1
     tame, wild = top - odds[~is_wild].min(), top - odds[is_wild]
@@ -125,40 +115,65 @@ def _guide(fit: Fit, values: Array, is_wild: Array, noise: Noise) -> Density | N
     return Density(density.params, noise._replace(depth=max(level - top, 0.0)))
 
 
+class _Inquiry:
+    """Given a fit to all the rows."""
+
+    def __init__(self, fit: Fit, rows: Rows, pilot: Pilot, settings: Settings) -> None:
+        self.fit, self.rows, self.survey = fit, rows, rows.survey
+        self.settings, n = replace(settings, fixed=None, on_pass=None), rows.survey.n_used
+        self.few, self.reach = math.ceil(min(math.sqrt(n), _MOST_SHARE * n, _MOST_ROWS)), far_limit(pilot.d, n)
+        # The lightest components may be the wild rows' own, so distances are from the others.
+        counts, order = fit.statistics.weights * self.survey.n_observations, np.argsort(fit.statistics.weights)
+        heavy = np.sort(order[np.cumsum(counts[order]) > min(self.few + 0.5, counts.sum() / 2)])
+        density = Density(fit.params[heavy])
+        self.values, self.weights = _evidence(density, rows, pilot, self.few + _TAIL + 1)
+        self.places = _place(density, self.values)
+        self.places = self.places._replace(distances=_as_if_left_out(self.places, fit, counts[heavy]))
+
+    def refit(self, labels: Array, is_kept: Array) -> Parameters:
+        """To the kept rows, from their labels. Components that have none of them go."""
+        sample = Sample(read_only(self.values[is_kept]), read_only(self.weights[is_kept]), True)
+        kept, family = Pilot(self.rows, sample), self.fit.family
+        if not kept.rows.survey.observed.all():  # The rows that are left out are all that tell of some column.
+            return self.fit.params
+        used, labels = np.unique(labels[is_kept], return_inverse=True)
+        statistics = kept.statistics(labels, len(used), family.full, read_only(self.places.filled[is_kept]))
+        starts, settings = [Start(family, _STEPS, statistics)], replace(self.settings, floor=kept.floor)
+        (fit,) = run_tuned_em(kept.rows, kept, starts, settings, most_stages=1)
+        return self.fit.params if fit.failed else fit.params
+
+    def _without_farthest(self, places: _Places, count: int) -> tuple[Parameters, _Places]:
+        is_kept = np.ones(len(self.values), bool)
+        is_kept[np.argsort(-places.distances, kind="stable")[:count]] = False
+        params = self.refit(places.labels, is_kept)
+        return params, _place(Density(params), self.values)
+
+    def wild_rows(self) -> Array:
+        """As a mask of `values`."""
+        places, count, least = self.places, 0, _REACH**2 * self.reach
+        for _ in range(_ROUNDS):
+            if (found := min(int((places.distances > least).sum()), self.few)) <= count:
+                break
+            count, places = found, self._without_farthest(places, found)[1]
+        is_far = places.distances > least
+        if not count or not is_far.any():
+            return np.zeros(len(is_far), bool)
+        # A row that a fit has not seen is farther from it. So the tail is left out too, or that alone would make a gap.
+        params, places = self._without_farthest(places, max(count, min(count + _TAIL + 1, len(is_far) // 5)))
+        order = np.argsort(-places.distances, kind="stable")[: self.few + _TAIL + 1]
+        n_far = int(np.cumprod(is_far[order[: self.few]]).sum())
+        beyond = order[: _beyond_a_gap(places.distances[order], n_far)]
+        frequencies = self.weights * self.survey.n_observations / self.survey.mass
+        return np.isin(np.arange(len(is_far)), beyond[~_in_huddles(params, places, frequencies, beyond, self.reach)])
+
+
 def find_wild_rows(fit: Fit, rows: Rows, pilot: Pilot, settings: Settings) -> Density | None:
     """Given a fit to all the rows: a density whose noise takes the wild ones, or None if there are none."""
-    n, survey = rows.survey.n_used, rows.survey
-    few, reach = math.ceil(min(math.sqrt(n), _MOST_SHARE * n, _MOST_ROWS)), far_limit(pilot.d, n)
-    if n < _TAIL // 2:
+    if rows.survey.n_used < _TAIL // 2:
         return None
-    # The lightest components may be the wild rows' own, so distances are from the others.
-    counts, order = fit.statistics.weights * survey.n_observations, np.argsort(fit.statistics.weights)
-    heavy = np.sort(order[np.cumsum(counts[order]) > few + 0.5])
-    density, least = Density(fit.params[heavy]), _REACH**2 * reach
-    evidence = _evidence(density, rows, pilot, 2 * few + _TAIL)
-    places = _place(density, evidence.values)
-    distances, is_out = _as_if_left_out(places, fit, counts[heavy]), np.zeros(len(places.labels), bool)
-    clean = fit
-    for _ in range(_ROUNDS):
-        order = np.argsort(-distances, kind="stable")
-        suspects = order[:few][distances[order[:few]] > least]
-        if is_out[suspects].all():
-            break
-        is_out[suspects] = True
-        if (clean := _refit(fit, evidence, places, ~is_out, pilot, settings)).failed:
-            return None
-        places = _place(Density(clean.params), evidence.values)
-        distances = places.distances
-    if not is_out.any():
+    inquiry = _Inquiry(fit, rows, pilot, settings)
+    if not (is_wild := inquiry.wild_rows()).any():
         return None
-
-    order, frequencies = np.argsort(-distances, kind="stable"), evidence.weights * survey.n_observations / survey.mass
-    far = order[: 2 * few + _TAIL][distances[order[: 2 * few + _TAIL]] > reach]
-    is_huddled = _in_huddles(clean.params, places, frequencies, far, reach) & (distances[far] > least)
-    order = order[~np.isin(order, far[is_huddled])]
-    is_wild = np.isin(np.arange(len(distances)), order[: _beyond_a_gap(distances[order], least, few)])
-    if not is_wild.any():
-        return None
-    tame = _refit(fit, evidence, _place(Density(fit.params), evidence.values), ~is_wild, pilot, settings)
-    noise = Noise(max(evidence.weights[is_wild].sum() / survey.mass, LEAST_SHARE), box_widths(rows, pilot))
-    return None if tame.failed else _guide(tame, evidence.values, is_wild, noise)
+    params = inquiry.refit(_place(Density(fit.params), inquiry.values).labels, ~is_wild)
+    share = max(inquiry.weights[is_wild].sum() / rows.survey.mass, LEAST_SHARE)
+    return _guide(params, inquiry.values, is_wild, Noise(share, box_widths(rows, pilot)))

@@ -77,6 +77,10 @@ class Moves:
         return Density(self.fit.params)
 
     @functools.cached_property
+    def _filled(self) -> Array:
+        return read_only(self._density.impute(self.pilot.rows)) if self.pilot.has_gaps else self.pilot.values
+
+    @functools.cached_property
     def _members(self) -> tuple[Array, Array]:
         """The component of each of the pilot's rows, and its squared distance from that."""
         is_pilot = isinstance(self.rows, ArrayRows) and self.rows.values is self.pilot.values
@@ -137,7 +141,7 @@ class Moves:
             metrics = self._density.factors.whiteners.reshape(k, -1)
         else:  # Along one column.
             metrics = np.where(np.arange(pilot.d) == self.rng.integers(pilot.d, size=(k, 1)), 1.0, 0.0)
-        values = read_only(self._density.impute(pilot.rows)) if pilot.has_gaps else pilot.values
+        values = self._filled
         labels = kmeans(
             values,
             pilot.weights,
@@ -227,7 +231,7 @@ class Moves:
 
         In many columns each row bends its own component's covariance toward itself, so EM never moves it.
         """
-        scores = self._density.score(self.pilot.values, with_responsibilities=True)
+        scores = self._density.score(self._filled, with_responsibilities=True)
         peaks, counts = self._density.factors.log_peaks, self.statistics.weights * self.n + 1
         with np.errstate(divide="ignore"):
             leverages = 2 * (peaks - np.log(scores.responsibilities) - scores.log_densities[:, None]) / counts  # type: ignore[arg-type]
