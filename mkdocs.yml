@@ -35,6 +35,7 @@ nav:
   - Start: index.md
   - methods.md
   - em.md
+  - bayes.md
   - switching.md
   - command-line.md
   - large-data.md

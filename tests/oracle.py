@@ -1,10 +1,12 @@
 """The slow, obvious versions of what the kernels compute, and data to try them on."""
 
+import math
+
 import numpy as np
 from scipy.linalg import expm
 from scipy.optimize import linear_sum_assignment, minimize
-from scipy.special import logsumexp
-from scipy.stats import multivariate_normal, multivariate_t
+from scipy.special import digamma, logsumexp, multigammaln, xlogy
+from scipy.stats import beta, dirichlet, multivariate_normal, multivariate_t
 
 TYPES = ("spherical", "diag", "tied", "full")
 
@@ -326,3 +328,40 @@ def noisy_em_step(mixture, share, log_widths, X, weights):
     gaussian, flat = np.log1p(-share) + log_density(mixture, X), np.log(share) - ~np.isnan(X) @ log_widths
     total = np.logaddexp(gaussian, flat)
     return weights @ total, np.average(np.exp(flat - total), weights=weights), weights * np.exp(gaussian - total)
+
+
+def variational_bound(model, X, shares):
+    """Bishop's bound (10.70) for a fitted Bayesian mixture and these responsibilities, term by term."""
+    (k, d), kind = model.means_.shape, model.covariance_type
+    as_matrix = (lambda c: c) if kind in ("full", "tied") else (lambda c: c * np.eye(d))
+    prior_scatter, nu0, beta0 = (
+        as_matrix(model.covariance_prior_),
+        model.degrees_of_freedom_prior_,
+        model.mean_precision_prior_,
+    )
+    gamma, concentration = model.weight_concentration_prior_, model.weight_concentration_
+    if model.weight_concentration_prior_type == "dirichlet_process":
+        a, b = concentration
+        passed = digamma(b) - digamma(a + b)
+        log_weights = digamma(a) - digamma(a + b) + np.append(0, np.cumsum(passed)[:-1])
+        bound = (np.log(gamma) + (gamma - 1) * passed + beta(a, b).entropy()).sum()
+    else:
+        log_weights = digamma(concentration) - digamma(concentration.sum())
+        bound = math.lgamma(k * gamma) - k * math.lgamma(gamma) + (gamma - 1) * log_weights.sum()
+        bound += dirichlet(concentration).entropy()
+
+    def log_wishart(scatter, nu, log_determinant, precision):
+        constant = nu / 2 * (np.linalg.slogdet(scatter)[1] - d * np.log(2)) - multigammaln(nu / 2, d)
+        return constant + (nu - d - 1) / 2 * log_determinant - np.trace(scatter @ precision) / 2
+
+    for c in range(k):
+        nu, size = np.broadcast_to(model.degrees_of_freedom_, k)[c], model.mean_precision_[c]
+        covariance = as_matrix(model.covariances_ if kind == "tied" else model.covariances_[c])
+        precision, centred, offset = np.linalg.inv(covariance), X - model.means_[c], model.means_[c] - model.mean_prior_
+        log_determinant = digamma((nu - np.arange(d)) / 2).sum() - np.linalg.slogdet(nu * covariance / 2)[1]
+        terms = log_determinant - d * np.log(2 * np.pi) - d / size - ((centred @ precision) * centred).sum(axis=1)
+        bound += shares[:, c] @ (log_weights[c] + terms / 2) - xlogy(shares[:, c], shares[:, c]).sum()
+        bound += (d * np.log(beta0 / size) + d - d * beta0 / size - beta0 * offset @ precision @ offset) / 2
+        bound += log_wishart(prior_scatter, nu0, log_determinant, precision)
+        bound -= log_wishart(nu * covariance, nu, log_determinant, precision)
+    return bound

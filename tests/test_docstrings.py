@@ -64,12 +64,12 @@ def test_what_is_returned_is_documented(name):
     assert bool(entries(PUBLIC[name], "Returns")) != returns_nothing
 
 
-@pytest.mark.parametrize("name", ["GaussianMixture", "MomentMixture"])
+@pytest.mark.parametrize("name", ["GaussianMixture", "BayesianGaussianMixture", "MomentMixture"])
 def test_the_documented_attributes_are_the_fitted_ones(name, rows):
     model = PUBLIC[name](2, random_state=0).fit(rows)
     documented = {line.split(" : ")[0] for line in entries(PUBLIC[name], "Attributes")}
     fitted = {key for key in vars(model) if key.endswith("_")}
-    assert documented == fitted | {"feature_names_in_", "bootstrap_"}
+    assert documented == fitted | {"feature_names_in_"} | (set() if name.startswith("Bayes") else {"bootstrap_"})
 
 
 @pytest.mark.parametrize(

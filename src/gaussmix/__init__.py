@@ -1,7 +1,8 @@
 """Gaussian mixture models, by maximum likelihood and by the kernel method of moments.
 
-`GaussianMixture` fits by EM, and `MomentMixture` fits to a `Sketch` of the rows. Both give a `Mixture`, the
-distribution itself, and their `bootstrap` gives a `Bootstrap`. `metrics` compares mixtures, and `plot` draws them.
+`GaussianMixture` fits by EM, `BayesianGaussianMixture` by variational Bayes, and `MomentMixture` to a `Sketch` of the
+rows. Each gives a `Mixture`, the distribution itself, and `bootstrap` gives a `Bootstrap`.
+`metrics` compares mixtures, and `plot` draws them.
 
 The names in `__all__` are public; the modules behind them are not. In shapes, n counts rows, d columns, k components
 and J test functions.
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gaussmix import metrics, plot
     from gaussmix.distribution.mixture import Mixture
+    from gaussmix.estimators.bayesian import BayesianGaussianMixture
     from gaussmix.estimators.gaussian import GaussianMixture
     from gaussmix.estimators.moment import MomentMixture
     from gaussmix.inference.uncertainty import Bootstrap
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from gaussmix.notices import CoverageWarning, DegenerateFitWarning, FileNotice, OutlierWarning, RangeEdgeWarning
 
 __all__ = [
+    "BayesianGaussianMixture",
     "Bootstrap",
     "CoverageWarning",
     "DegenerateFitWarning",
@@ -36,6 +39,7 @@ __all__ = [
 
 # Imported on first use: scikit-learn alone takes longer to import than most fits take.
 _HOMES = {
+    "BayesianGaussianMixture": "estimators.bayesian",
     "Bootstrap": "inference.uncertainty",
     "CoverageWarning": "notices",
     "FileNotice": "notices",

@@ -14,3 +14,8 @@ def read_only(values: Any, dtype: Any = np.float64) -> Array:
     view = view.view() if view.flags.aligned else view.copy()
     view.flags.writeable = False
     return view
+
+
+def along(values: Array, covariances: Array) -> Array:
+    """One value for each covariance, shaped to multiply them."""
+    return values.reshape(-1, *[1] * (covariances.ndim - 1))

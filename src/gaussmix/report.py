@@ -45,7 +45,7 @@ def _figures(findings: Findings, picture: Figure) -> dict[str, Any]:
     if selection is not None and len(selection["bic"]) > 1:
         winner = info["covariance_type"], findings.mixture.n_components
         figures["The choice of model"] = draw_selection(selection, info["criterion"], winner, blank_panel()).figure
-    figures["Convergence"] = draw_trace(findings.trace, selection is None, blank_panel()).figure
+    figures["Convergence"] = draw_trace(findings.trace, info["method"], blank_panel()).figure
     return figures
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from oracle import groups, start_at
 
-from gaussmix import GaussianMixture, Mixture, MomentMixture, Sketch
+from gaussmix import BayesianGaussianMixture, GaussianMixture, Mixture, MomentMixture, Sketch
 from gaussmix.data.inputs import as_rows
 from gaussmix.estep.base import Models
 from gaussmix.estep.choice import choose_e_step
@@ -118,6 +118,12 @@ def test_noise_and_the_prior_agree_with_the_cpu(faithful, noise):
     assert on_gpu.prior_strength_ > 0 and on_gpu.log_likelihood_ == pytest.approx(on_cpu.log_likelihood_)
     np.testing.assert_allclose(on_gpu.outlier_probability(X), on_cpu.outlier_probability(X), atol=1e-6)
     np.testing.assert_allclose(on_gpu.score_samples(X), on_cpu.score_samples(X), rtol=1e-6)
+
+
+def test_variational_bayes_agrees_with_the_cpu(faithful):
+    on_cpu, on_gpu = (BayesianGaussianMixture(4, random_state=0, device=name).fit(faithful) for name in ("cpu", "cuda"))
+    assert on_gpu.n_components_ == 2 and on_gpu.lower_bound_ == pytest.approx(on_cpu.lower_bound_)
+    np.testing.assert_allclose(on_gpu.score_samples(faithful), on_cpu.score_samples(faithful), rtol=1e-5)
 
 
 def test_default_fits_from_a_tensor_and_the_command_line(cli, faithful_csv, faithful):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import sklearn.mixture
 from oracle import TYPES
+from sklearn.mixture.tests import test_bayesian_mixture as their_bayesian
 from sklearn.mixture.tests import test_gaussian_mixture as theirs
 from sklearn.mixture.tests import test_mixture as theirs_shared
 from sklearn.model_selection import GridSearchCV
@@ -13,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
-from gaussmix import GaussianMixture, Mixture, MomentMixture
+from gaussmix import BayesianGaussianMixture, GaussianMixture, Mixture, MomentMixture
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -40,8 +41,8 @@ class WithTheirDefaults(GaussianMixture):
 WithTheirDefaults.__name__ = "GaussianMixture"
 
 
-def public_cases():
-    for name, function in vars(theirs).items():
+def public_cases(module):
+    for name, function in vars(module).items():
         if (
             not name.startswith("test_")
             or any(word in inspect.getsource(function).partition("(")[2] for word in NOT_PUBLIC)
@@ -61,15 +62,22 @@ def public_cases():
         yield from (pytest.param(function, case, id=f"{name}-{i}", marks=marks) for i, case in enumerate(cases))
 
 
-@pytest.mark.parametrize(("function", "arguments"), list(public_cases()))
+@pytest.mark.parametrize(("function", "arguments"), list(public_cases(theirs)))
 def test_their_public_mixture_tests(function, arguments, monkeypatch):
     monkeypatch.setattr(theirs, "GaussianMixture", WithTheirDefaults)
     function(**arguments)
 
 
+@pytest.mark.parametrize(("function", "arguments"), list(public_cases(their_bayesian)))
+def test_their_public_bayesian_tests_with_our_defaults(function, arguments, monkeypatch):
+    monkeypatch.setattr(their_bayesian, "BayesianGaussianMixture", BayesianGaussianMixture)
+    function(**arguments)
+
+
+@pytest.mark.parametrize("estimator", [GaussianMixture, BayesianGaussianMixture])
 @pytest.mark.parametrize("name", [name for name in vars(theirs_shared) if name.startswith("test_")])
-def test_their_shared_mixture_tests(name):
-    getattr(theirs_shared, name)(GaussianMixture())
+def test_their_shared_mixture_tests(name, estimator):
+    getattr(theirs_shared, name)(estimator())
 
 
 def failing_checks(estimator):
@@ -80,7 +88,8 @@ def failing_checks(estimator):
 
 
 @parametrize_with_checks(
-    [GaussianMixture(), GaussianMixture(2), MomentMixture()], expected_failed_checks=failing_checks
+    [GaussianMixture(), GaussianMixture(2), BayesianGaussianMixture(), MomentMixture()],
+    expected_failed_checks=failing_checks,
 )
 def test_estimator_checks(estimator, check, request):
     if estimator.n_components > 1 and "sample_weight_equivalence" in request.node.name:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_choice
+from gaussmix.checks import check_choice, is_auto
 from gaussmix.cli.console import (
     PICTURE_ENDINGS,
     check_ending,
@@ -25,10 +25,13 @@ from gaussmix.data.inputs import on_device
 from gaussmix.data.rows.base import Rows
 from gaussmix.data.tables.layout import TextOptions
 from gaussmix.data.tables.reader import Files, expand
+from gaussmix.distribution.mixture import Mixture
 from gaussmix.em.options import CRITERIA, Options
 from gaussmix.fitting.fit import fit_mixture
 from gaussmix.inference.findings import Findings
 from gaussmix.progress import Progress
+
+_MOST_BAYESIAN_COMPONENTS = 20  # without -k; the summary says so if all are used
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,14 @@ def _family_names(text: str) -> Any:
     return names if len(names) > 1 else names[0]
 
 
+def _prior(text: str) -> Any:
+    if text.lower() in ("auto", "none"):
+        return "auto" if text.lower() == "auto" else None
+    if not Path(text).is_file():
+        raise ValueError(f"--prior takes auto, none or a model file to adapt from; there is no file {text!r}.")
+    return Mixture.load(text)
+
+
 def _column_names(text: str, known: list[str]) -> list[str]:
     return [text] if text in known else [name if name in known else name.strip() for name in text.split(",") if name]
 
@@ -110,7 +121,7 @@ def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Gene
         _counts(request.k),
         _family_names(request.covariance),
         request.criterion,
-        prior=None if request.prior == "none" else "auto",
+        prior=_prior(request.prior),
         noise="auto" if request.noise is None else request.noise,
         progress=progress.on_pass,
     )
@@ -126,6 +137,15 @@ def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Gene
         result.selection,
         None if bootstrap is None else bootstrap._uncertainty,
     )
+
+
+def _by_bayes(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> Findings:
+    from gaussmix.fitting.bayes import BayesPriors, fit_bayes
+
+    k = min(_MOST_BAYESIAN_COMPONENTS, rows.survey.n_used) if request.k == "auto" else max(_counts(request.k))
+    kind = "full" if request.covariance == "auto" else _family_names(request.covariance)
+    result = fit_bayes(rows, Options(max(k, 1), kind, prior=None, progress=progress.on_pass), BayesPriors(), rng)
+    return Findings(result.mixture, result.bounds, None, None)
 
 
 def _by_moments(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> Findings:
@@ -147,6 +167,9 @@ def _by_moments(rows: Rows, request: Request, progress: Progress, rng: np.random
     return Findings(result.mixture, result.losses, None, None if bootstrap is None else bootstrap._uncertainty)
 
 
+_METHODS = {"em": _by_em, "bayes": _by_bayes, "moments": _by_moments}
+
+
 def _draw(findings: Findings, rows: Rows, outputs: Outputs, title: str, notes: list[str]) -> None:
     from gaussmix.plot.files import model_figure, save_figure
     from gaussmix.report import write_report
@@ -159,26 +182,37 @@ def _draw(findings: Findings, rows: Rows, outputs: Outputs, title: str, notes: l
 
 
 def run(source: Source, request: Request, outputs: Outputs) -> None:
-    check_choice("--method", request.method, ("em", "moments"))
+    check_choice("--method", request.method, tuple(_METHODS))
     check_choice("--criterion", request.criterion, CRITERIA if request.method == "em" else ("bic",))
-    check_choice("--prior", request.prior, ("auto", "none"))
-    if request.method == "moments" and (request.noise is False or request.prior == "none"):
-        raise ValueError("--no-noise and --prior are for EM. The method of moments always sets outliers aside.")
+    prior = _prior(request.prior)
+    is_unused = {
+        "--prior": request.method != "em" and not is_auto(prior),
+        "--noise": request.method == "bayes" and request.noise is True,
+        "--no-noise": request.method == "moments" and request.noise is False,
+        "--bootstrap": request.method == "bayes" and request.replicates is not None,
+    }
+    if refused := [option for option, is_given in is_unused.items() if is_given]:
+        raise ValueError(f"{refused[0]} cannot be used with --method {request.method}.")
     _counts(request.k)
     if is_standard_output(outputs.model):
         outputs = replace(outputs, model=None, as_json=True)
     check_ending(outputs.plot, PICTURE_ENDINGS, "--plot")
     names = expand(source.data)
-    check_outputs([outputs.model, outputs.plot, outputs.report], names)
+    check_outputs(
+        [outputs.model, outputs.plot, outputs.report],
+        [*names, *([request.prior] if isinstance(prior, Mixture) else [])],
+    )
     files = Files(names, source.reading, source.jobs)
     known = files.tables[0].names
-    files.choose(_column_names(source.columns, known), _column_names(source.exclude, known), source.weights)
+    wanted = _column_names(source.columns, known)
+    if isinstance(prior, Mixture) and not wanted and set(prior.feature_names or ()) <= set(known):
+        wanted = list(prior.feature_names or ())
+    files.choose(wanted, _column_names(source.exclude, known), source.weights)
     notes = [f"Using {files.describe()}.", *files.notes]
     for note in notes:
         notice(note)
     with Progress() as progress, _opened(files, source) as rows:
-        fit = _by_em if request.method == "em" else _by_moments
-        findings = fit(rows, request, progress, np.random.default_rng(request.seed))
+        findings = _METHODS[request.method](rows, request, progress, np.random.default_rng(request.seed))
         if outputs.model:
             findings.mixture.save(outputs.model)
         if outputs.plot or outputs.report:

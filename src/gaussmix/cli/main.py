@@ -66,10 +66,15 @@ def fit(
     covariance: Annotated[
         str, Option(help="full, tied, diag, spherical, an mclust code such as VEV, or a list.")
     ] = "auto",
-    method: Annotated[str, Option(help="em, or moments, which reads the data once and ignores outliers.")] = "em",
+    method: Annotated[
+        str, Option(help="em; bayes, which drops the components that it does not need; or moments, which reads once.")
+    ] = "em",
     criterion: Annotated[str, Option(help="bic, aic or icl, for EM.")] = "bic",
     prior: Annotated[
-        str, Option(help="auto, which steadies covariances that have few rows, or none for maximum likelihood.")
+        str,
+        Option(
+            help="auto steadies covariances that have few rows; none is maximum likelihood; a model file is adapted."
+        ),
     ] = "auto",
     noise: Annotated[
         bool | None,
@@ -108,7 +113,7 @@ def fit(
 
     reading = text_options(delimiter, decimal, header, skip, missing, encoding)
     source = fitting.Source(data, reading, columns, exclude, weights, scheduler, device, jobs)
-    request = fitting.Request(k, covariance, method, criterion, prior.lower(), noise, seed, bootstrap)
+    request = fitting.Request(k, covariance, method, criterion, prior, noise, seed, bootstrap)
     fitting.run(source, request, fitting.Outputs(output, plot, report, as_json))
 
 

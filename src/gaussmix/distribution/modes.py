@@ -9,7 +9,9 @@ from gaussmix.estep.density import Density
 from gaussmix.parameters.layout import Parameters
 from gaussmix.parameters.neighbours import near_pairs
 
-NEGLIGIBLE_DIP = 0.1  # of the lower peak's height. Equal Gaussians dip so far at 2.4 standard deviations apart.
+# Of the lower peak's height. Components that share a skewed group leave ripples of a tenth and more. Two equal
+# Gaussians dip so far at 2.65 standard deviations apart.
+NEGLIGIBLE_DIP = 0.2
 _MOST_STEPS, _SETTLED = 300, 1e-12  # The second is a squared step, in standard deviations.
 _NEIGHBOURS, _POINTS = 12, 17  # of each peak, and on the line to each, where a dip is looked for
 

@@ -41,7 +41,7 @@ class _Loop:
         self.rows, self.starts, self.settings = rows, starts, settings
         self.mass = rows.survey.mass
         self.e_step = choose_e_step(rows)
-        self.m_step = make_m_step(starts, settings, _cycles(settings, self.mass))
+        self.m_step = make_m_step(starts, settings, _cycles(settings, self.mass), self.mass)
         params, sizes = self.m_step.params, [start.k for start in starts]
         self.spans = spans_of(sizes)
         self.going = self.spans.copy()

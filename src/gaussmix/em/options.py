@@ -11,6 +11,7 @@ import numpy as np
 
 from gaussmix.arrays import Array
 from gaussmix.checks import check_amount, check_choice, check_count, is_auto
+from gaussmix.em.hyperparameters import Hyperparameters
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Settings
 from gaussmix.parameters.layout import Parameters, Statistics
@@ -64,6 +65,7 @@ class Options:
     # Gives starting statistics for (rows, their weights, k, full layout), in place of the search.
     starter: Callable[[Array, Array, int, bool], Statistics] | None = None
     warm: WarmStart | None = None
+    hyperparameters: Hyperparameters | None = None  # for variational Bayes, with `prior=None`
     # Hears the stage's name, the step, and the best likelihood per row so far.
     progress: Callable[[str, int, float], None] | None = None
 
@@ -77,15 +79,21 @@ class Options:
         check_amount("prior_strength", self.prior_strength, or_auto=True)
         if not (is_auto(self.noise) or isinstance(self.noise, bool | np.bool_)):
             raise ValueError(f"noise must be 'auto', True or False; got {self.noise!r}.")
-        if not (self.prior is None or is_auto(self.prior)):
-            raise ValueError(f"prior must be 'auto' or None; got {self.prior!r}.")
-        if not self.has_prior and not is_auto(self.prior_strength) and self.prior_strength > 0:
+        if not (self.prior is None or is_auto(self.prior) or self.adapts):
+            raise ValueError(f"prior must be 'auto', None or a Mixture; got {self.prior!r}.")
+        if not (self.has_prior or self.adapts) and not is_auto(self.prior_strength) and self.prior_strength > 0:
             cause = "prior=None" if self.prior is None else "a number for reg_covar"
             raise ValueError(f"prior_strength={self.prior_strength!r} needs a prior, but {cause} turns it off.")
 
     @property
+    def adapts(self) -> bool:
+        """Whether the prior is a mixture. That class is not for this layer to import."""
+        return hasattr(self.prior, "responsibilities")
+
+    @property
     def has_prior(self) -> bool:
-        return self.prior is not None and is_auto(self.reg_covar)
+        """Whether the evidence may choose one."""
+        return is_auto(self.prior) and is_auto(self.reg_covar)
 
     @property
     def has_background(self) -> bool:
@@ -108,13 +116,15 @@ class Options:
         # A fit 0.1 nats short is well inside one standard error; the margin allows for misjudging the rate.
         negligible = min(max(1e-7 * n, 1e-4), 0.02) * mass / n
         progress, strength = self.progress, None if is_auto(self.prior_strength) else float(self.prior_strength)
+        is_bayesian = self.hyperparameters is not None  # scikit-learn then applies `tol` to the total.
         return Settings(
             floor=pilot.floor if is_auto(self.reg_covar) else np.zeros(pilot.d + 1),
             ridge=0.0 if is_auto(self.reg_covar) else float(self.reg_covar),
             prior_strength=strength if self.has_prior else 0.0,
-            tops_up=is_auto(self.reg_covar),
+            tops_up=is_auto(self.reg_covar) and not (is_bayesian or self.adapts),  # Those priors bound the variances.
+            hyperparameters=self.hyperparameters,
             retune_tolerance=negligible,
-            tolerance=negligible if is_auto(self.tol) else float(self.tol),
+            tolerance=negligible if is_auto(self.tol) else float(self.tol) / (mass if is_bayesian else 1),
             stops_on_change=not is_auto(self.tol),
             accelerate=self.solver == "auto",
             may_pool=not pilot.is_coarse,

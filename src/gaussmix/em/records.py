@@ -12,6 +12,7 @@ import numpy as np
 from gaussmix.arrays import Array
 from gaussmix.data.rows.block import Block
 from gaussmix.em.fixed import Fixed
+from gaussmix.em.hyperparameters import Adaptation, Hyperparameters
 from gaussmix.kernels import controls
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters, Statistics
@@ -30,6 +31,8 @@ class Settings:
     tops_up: bool = False  # whether variances are kept as coarse as the data's rounding
     fixed: Fixed | None = None
     noise: Noise | None = None  # Its share is the first guess, for a start whose weights leave it none.
+    hyperparameters: Hyperparameters | None = None  # for variational Bayes
+    adaptation: Adaptation | None = None
     tolerance: float = 1e-4  # a bound on the total gain that remains
     stops_on_change: bool = False  # whether it bounds the change per row instead, as in scikit-learn
     retune_tolerance: float = 1e-4  # the total gain below which a new tuning is not worth another stage
@@ -37,6 +40,11 @@ class Settings:
     accelerate: bool = True
     may_pool: bool = False  # whether the statistics of a tied fit may give every component the pooled covariance
     on_pass: Callable[[int, float], None] | None = None  # hears the step number and the best objective
+
+    @property
+    def has_prior(self) -> bool:
+        """Whether a fit may get one, and be ranked by its evidence."""
+        return self.prior_strength != 0 or self.hyperparameters is not None
 
     def n_extra_parameters(self, family: Family) -> int:
         """The free parameters beyond the family's: more for noise, and fewer for fixed ones."""

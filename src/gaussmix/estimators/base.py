@@ -1,4 +1,4 @@
-"""What both estimators do once they have a mixture."""
+"""What the estimators do once they have a mixture."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from gaussmix.arrays import Array
 from gaussmix.checks import is_whole, make_rng
 from gaussmix.data.rows.base import Rows
 from gaussmix.distribution.mixture import Mixture
+from gaussmix.estep.density import Density
 from gaussmix.inference.uncertainty import Bootstrap
 from gaussmix.notices import NotConverged
 from gaussmix.parameters.families import Family
@@ -45,9 +46,11 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "means_" in vars(self)
 
-    def _adopt(self, mixture: Mixture, family: Family, dtype: type, notices: Iterable[Warning]) -> None:
-        """Set the fitted attributes, and then warn."""
-        attributes = mixture._sklearn_attributes(family)
+    def _adopt(
+        self, mixture: Mixture, family: Family, dtype: type, notices: Iterable[Warning], shown: Mixture | None = None
+    ) -> None:
+        """Set the fitted attributes, and then warn. The arrays are those of `shown`, if it has more components."""
+        attributes = (shown or mixture)._sklearn_attributes(family)
         self.__dict__.update({name: value.astype(dtype, copy=False) for name, value in attributes.items()})
         self.n_components_, self.covariance_type_ = mixture.n_components, family.name
         self.outlier_fraction_ = mixture._fit.get("outlier_fraction", 0.0)
@@ -92,6 +95,10 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         )
         return Mixture._from_parameters(params, family, getattr(self, "feature_names_in_", None))
 
+    def _scorer(self, mixture: Mixture) -> Density:
+        """What predicts and scores."""
+        return mixture._with_noise
+
     def _prepare(self, X: Any, sample_weight: Any = None) -> tuple[Mixture, Rows]:
         mixture = self.mixture_
         return mixture, mixture._rows(X, sample_weight, self.n_jobs, self.device, type(self).__name__)
@@ -134,7 +141,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             Component numbers, from 0.
         """
         mixture, rows = self._prepare(X)
-        return mixture._density.labels(rows, in_own_type=True)
+        return self._scorer(mixture).labels(rows, in_own_type=True)
 
     def predict_proba(self, X: Any) -> Any:
         """The probability of each component given each row.
@@ -150,7 +157,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             Probabilities that sum to 1 along each row.
         """
         mixture, rows = self._prepare(X)
-        return mixture._density.responsibilities(rows, in_own_type=True)
+        return self._scorer(mixture).responsibilities(rows, in_own_type=True)
 
     def outlier_probability(self, X: Any) -> Any:
         """The probability that each row is noise, and from no component. It is 0 if the fit set nothing aside.
@@ -166,7 +173,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             Probabilities.
         """
         mixture, rows = self._prepare(X)
-        return mixture._with_noise.noise_probabilities(rows)
+        return self._scorer(mixture).noise_probabilities(rows)
 
     def score_samples(self, X: Any) -> Any:
         """Each row's log-density, over its observed columns.
@@ -184,7 +191,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             Natural logarithms.
         """
         mixture, rows = self._prepare(X)
-        return mixture._with_noise.logpdf(rows, in_own_type=True)
+        return self._scorer(mixture).logpdf(rows, in_own_type=True)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows, with no penalty.
@@ -206,7 +213,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         mixture, rows = self._prepare(X, sample_weight)
         if rows.dtype is np.float32 and rows.in_memory and not rows.weighted and not rows.survey.n_blank:
             return float(self.score_samples(rows).mean())  # To the last digit, as in scikit-learn.
-        likelihood = mixture._with_noise.likelihood(rows)
+        likelihood = self._scorer(mixture).likelihood(rows)
         return likelihood.log_likelihood / likelihood.mass
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
@@ -260,7 +267,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         rng = make_rng(self.random_state if random_state is None else random_state)
         mixture, rows = self._prepare(X, sample_weight)
         if "n_rows" in mixture._fit:
-            likelihood = mixture._with_noise.likelihood(rows)
+            likelihood = self._scorer(mixture).likelihood(rows)
             found = {"total_weight": likelihood.mass, "log_likelihood": likelihood.log_likelihood}
             if not all(
                 math.isclose(value, mixture._fit.get(key, value), rel_tol=1e-4, abs_tol=0.01)

@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import sklearn.mixture
 
-from gaussmix.checks import check_choice, check_count, is_auto, make_rng
+from gaussmix.checks import is_auto
 from gaussmix.data.inputs import as_rows, check_columns
 from gaussmix.data.rows.base import Rows
+from gaussmix.distribution.mixture import Mixture
 from gaussmix.em.options import MAX_ITER, Options, WarmStart
 from gaussmix.em.pilot import GLANCE, Pilot
 from gaussmix.em.records import Settings
 from gaussmix.estep.density import Density
 from gaussmix.estimators.base import MixtureEstimator
-from gaussmix.estimators.starts import NAMED_STARTS, NamedStart
+from gaussmix.estimators.requests import make_options, print_ending, with_progress
 from gaussmix.fitting.fit import Result, fit_mixture
 from gaussmix.fitting.online import Stream
 from gaussmix.inference.bootstrap import bootstrap_em
 from gaussmix.inference.uncertainty import Bootstrap
 from gaussmix.parameters.criteria import criteria
 from gaussmix.progress import Progress
-
-# Steps of scikit-learn's loop, which its subclasses override to change the model. The fused passes call none of them.
-_HOOKS = (
-    "_initialize_parameters", "_initialize", "_e_step", "_m_step", "_compute_lower_bound", "_estimate_log_prob",
-    "_estimate_log_weights", "_estimate_weighted_log_prob", "_estimate_log_prob_resp", "_set_parameters",
-)  # fmt: skip
 
 
 class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
@@ -55,12 +49,13 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
     reg_covar : float or "auto", default="auto"
         "auto" keeps variances as coarse as the data's rounding, and leaves well-resolved fits exact. A number is added
         to every variance instead, and turns the prior off.
-    prior : "auto" or None, default="auto"
+    prior : "auto", None or Mixture, default="auto"
         "auto" steadies the covariances as far as the evidence asks, and not at all where rows are ample. None is plain
-        maximum likelihood.
+        maximum likelihood. A `Mixture` is adapted to the rows: it gives the start, the number of components, their
+        order and the family, and `fixed` says what stays as it is.
     prior_strength : float or "auto", default="auto"
         The prior's weight, in rows for each component. A number is used even where rows are ample; a positive one is
-        refused if the prior is off.
+        refused if the prior is off. For a `Mixture`, "auto" is 16.
     noise : "auto" or bool, default="auto"
         "auto" sets aside the few wild rows that would take or wreck a component, and names them in a warning. It is off
         when the prior is. True fits a flat background beside the Gaussians. False counts every row.
@@ -137,6 +132,7 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
     - Fraley and Raftery (2007), "Bayesian regularization for normal mixture estimation and model-based clustering": the
       prior.
     - Banfield and Raftery (1993), "Model-based Gaussian and non-Gaussian clustering": the noise component.
+    - Reynolds, Quatieri and Dunn (2000), "Speaker verification using adapted Gaussian mixture models": adaptation.
     - Schwarz (1978), "Estimating the dimension of a model": BIC.
     - Biernacki, Celeux and Govaert (2000), "Assessing a mixture model for clustering with the integrated completed
       likelihood": ICL.
@@ -224,13 +220,8 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         with Progress(is_wanted=not self.verbose) as progress:
             rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
             options, rng = self._request(rows, self.warm_start and self.__sklearn_is_fitted__())
-            result = fit_mixture(
-                rows, replace(options, progress=progress.on_pass) if progress.is_visible else options, rng
-            )
-        if self.verbose:
-            print(
-                f"{'Converged' if result.fit.converged else 'Did not converge'} after {result.fit.n_steps} iterations."
-            )
+            result = fit_mixture(rows, with_progress(options, progress), rng)
+        print_ending(self, result.fit.converged, result.fit.n_steps)
         self._record(result, rows.survey.mass, None)
         self._adopt(result.mixture, result.fit.family, rows.dtype, result.warnings)
         return self
@@ -275,45 +266,22 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         return self
 
     def _request(self, rows: Rows, warm: bool) -> tuple[Options, np.random.Generator]:
-        if overridden := [name for name in _HOOKS if getattr(type(self), name) is not getattr(GaussianMixture, name)]:
-            raise TypeError(
-                f"{type(self).__name__} overrides {', '.join(overridden)}, which gaussmix never calls while it fits. "
-                "Subclass sklearn.mixture.GaussianMixture instead."
-            )
-        check_choice("init_params", self.init_params, ("auto", *NAMED_STARTS))
-        check_count("verbose", self.verbose, 0)
-        check_count("verbose_interval", self.verbose_interval, 1)
-        if not isinstance(self.warm_start, bool | np.bool_):
-            raise ValueError(f"warm_start must be True or False; got {self.warm_start!r}.")
-        settings = {name: value for name, value in vars(self).items() if name in Options.__dataclass_fields__}
-        if warm:
-            settings.update(self._warm_settings(rows))
-        elif self.init_params != "auto":
-            settings["starter"] = NamedStart(self.init_params, self.random_state)
-        # A named start must find the user's random state as scikit-learn would.
-        rng = make_rng(0 if "starter" in settings else self.random_state)
-        return Options(**settings, progress=self._print_step if self.verbose else None), rng
+        return make_options(self, GaussianMixture, self._warm_settings(rows) if warm else {})
 
     def _warm_settings(self, rows: Rows) -> dict[str, Any]:
         mixture, family = self.mixture_, self._family()
         check_columns(rows, mixture.n_features, mixture.feature_names, type(self).__name__)
         for name, fitted in ("n_components", mixture.n_components), ("covariance_type", family.name):
             asked = getattr(self, name)
-            if np.isscalar(asked) and not is_auto(asked) and asked != fitted:
+            if np.isscalar(asked) and not is_auto(asked) and asked != fitted and not isinstance(self.prior, Mixture):
                 raise ValueError(f"The last fit has {name}={fitted!r}, so a warm start cannot change it to {asked!r}.")
         warm = WarmStart(mixture._density.params.in_layout(family.layout), getattr(self, "lower_bound_", -np.inf))
         return {"warm": warm, "n_components": mixture.n_components, "covariance_type": family.name}
 
-    def _print_step(self, stage: str, step: int, likelihood: float) -> None:
-        if step % self.verbose_interval == 0:
-            print(
-                f"{stage}: iteration {step}" + (f", mean log-likelihood {likelihood:.6f}" if self.verbose > 1 else "")
-            )
-
     def _record(self, result: Result, mass: float, stream: Stream | None) -> None:
         fit, self._result, self._stream = result.fit, result, stream
         self.log_likelihood_ = fit.log_likelihood
-        self.prior_strength_ = fit.prior_strength
+        self.prior_strength_ = result.mixture._fit["prior_strength"]
         self.converged_ = fit.converged
         self.n_iter_ = fit.n_steps
         self.lower_bounds_ = (fit.trace[:-1] / mass).tolist() if stream is None else [stream.mean_likelihood]

@@ -15,7 +15,9 @@ NAMED_STARTS = ("kmeans", "k-means++", "random", "random_from_data")
 
 
 class NamedStart:
-    def __init__(self, name: str, random_state: Any) -> None:
+    def __init__(self, name: str, random_state: Any, counts_seeds: bool = False) -> None:
+        """With `counts_seeds`, a seed's weight is its one row's share, which a posterior needs to know."""
+        self.counts_seeds = counts_seeds
         if isinstance(random_state, np.random.Generator):
             random_state = int(random_state.integers(2**32))
         self.name, self.random_state = name, check_random_state(random_state)
@@ -44,5 +46,5 @@ class NamedStart:
                 seeds = kmeans_plusplus(values, k, sample_weight=weights, random_state=state)[1]
             else:
                 seeds = state.choice(n, size=k, replace=False)
-            statistics.weights[:], statistics.means[:] = 1 / k, values[seeds]
+            statistics.weights[:], statistics.means[:] = 1 / (weights.sum() if self.counts_seeds else k), values[seeds]
         return statistics

@@ -93,20 +93,24 @@ def _undetermined(fit: Fit, rows: Rows) -> str | None:
     return f"Hardly any row of component {component} {cause} is not determined{also}. {cure}, or do not read it."
 
 
+def convergence_warnings(fit: Fit, options: Options) -> list[Warning]:
+    if fit.converged or options.max_iter == 0 or (fit.degeneracies and fit.n_steps < options.max_iter):
+        return []
+    # The first two sentences are scikit-learn's, which users' filters match.
+    return [
+        NotConverged(
+            "Best performing initialization did not converge. Try different init parameters, or increase "
+            f"max_iter, tol, or check for degenerate data. It stopped after {fit.n_steps} iterations."
+        )
+    ]
+
+
 def find_warnings(
     fit: Fit, selection: Selection, rows: Rows, pilot: Pilot, counts: list[int] | None, options: Options
 ) -> list[Warning]:
     messages = _degeneracy(fit, selection, rows, pilot, options), _undetermined(fit, rows)
     found: list[Warning] = [DegenerateFitWarning(message) for message in messages if message]
-    if not fit.converged and options.max_iter > 0 and (fit.n_steps >= options.max_iter or not fit.degeneracies):
-        # The first two sentences are scikit-learn's, which users' filters match.
-        found.append(
-            NotConverged(
-                "Best performing initialization did not converge. Try different init parameters, or increase "
-                f"max_iter, tol, or check for degenerate data. It stopped after {fit.n_steps} iterations."
-            )
-        )
-    return found + range_edge_warnings(fit.k, counts)
+    return found + convergence_warnings(fit, options) + range_edge_warnings(fit.k, counts)
 
 
 def _outliers(e_step: EStep, noise: Noise, block: Block) -> Summary:

@@ -1,7 +1,7 @@
 """The one entry point to fitting by EM, for the estimator and the command line alike."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from gaussmix.em.records import Fit, Settings
 from gaussmix.em.tuning.rounding import rounded_columns
 from gaussmix.estep.choice import choose_e_step
 from gaussmix.estep.density import Density
-from gaussmix.fitting.diagnosis import find_warnings, name_outliers
+from gaussmix.fitting.adapted import adapt
+from gaussmix.fitting.diagnosis import convergence_warnings, find_warnings, name_outliers
 from gaussmix.fitting.given import fit_given
 from gaussmix.fitting.initial import initial_values, parse_fixed
 from gaussmix.fitting.wild import find_wild_rows
@@ -107,7 +108,7 @@ def _with_plain_likelihoods(fits: list[Fit], rows: Rows, settings: Settings) -> 
     return result
 
 
-def _check_request(rows: Rows, families: list[Family], options: Options) -> list[int] | None:
+def check_request(rows: Rows, families: list[Family], options: Options) -> list[int] | None:
     """Refuse what cannot be done, the cheapest checks first. Returns the numbers of components to try."""
     d = rows.n_columns
     largest = max(component_counts(options.n_components, rows.n_rows) or [EFFORT.first_range])
@@ -135,43 +136,67 @@ def _check_request(rows: Rows, families: list[Family], options: Options) -> list
     return counts
 
 
-def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Result:
+class _Found(NamedTuple):
+    fit: Fit
+    selection: Selection
+    settings: Settings
+    families: list[Family]
+    warnings: list[Warning]
+    notes: dict[str, Any]  # for the record
+
+
+def _adapted(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
+    fit, settings = adapt(rows, options, rng)
+    selection = Selection(options.criterion, rows.survey.mass, settings.n_extra_parameters(fit.family)).with_fits([fit])
+    notes = {"adapted": True, "prior_strength": settings.adaptation.strength if settings.adaptation else 0.0}
+    warnings = convergence_warnings(fit, options) if options.max_iter > 1 else []  # One step is Reynolds's method.
+    return _Found(fit, selection, settings, [fit.family], warnings, notes)
+
+
+def _searched(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
     asked = resolve_families(options.covariance_type, rows.n_columns)
     # With no more rows than columns a matrix is mostly its prior, yet the criteria would charge for all of it.
     is_wide = is_auto(options.covariance_type) and rows.n_rows <= rows.n_columns
     families = [family for family in asked if not (is_wide and family.full)]
-    counts, survey = _check_request(rows, families, options), rows.survey
+    counts, survey = check_request(rows, families, options), rows.survey
     size = pilot_size(rows.n_rows, families, counts or list(range(1, EFFORT.first_range + 1)))
     pilot = Pilot.draw(rows, min(size, GLANCE) if options.warm or options.has_all_inits else size, rng)
     settings = options.settings(pilot, survey.mass, survey.n_observations, "Fitting")
     if options.fixed and counts:
-        settings = replace(
-            settings,
-            fixed=parse_fixed(options.fixed, counts[0], families[0], initial_values(options, families[0], counts[0])),
-        )
+        given = initial_values(options, families[0], counts[0])
+        settings = replace(settings, fixed=parse_fixed(options.fixed, counts[0], families[0], given))
 
-    def search(guide: Density | None) -> tuple[Outcome, Settings]:
-        noise = None if guide is None else guide.noise
-        if noise is not None and options.has_background:
-            noise = noise._replace(share=EFFORT.junk_guess)
-        own = replace(settings, noise=noise)
+    def search(settings: Settings, guide: Density | None) -> Outcome:
         if options.has_inits or options.warm or options.starter:
-            return _from_given_starts(rows, pilot, families, counts, options, own, rng, guide), own
-        return Strategy(rows, families, counts, options, own, rng, guide).run(pilot), own
+            return _from_given_starts(rows, pilot, families, counts, options, settings, rng, guide)
+        return Strategy(rows, families, counts, options, settings, rng, guide).run(pilot)
 
-    outcome, used = search(rough_guide(rows, pilot, settings, rng) if options.has_background else None)
+    guide = None
+    if options.has_background:
+        guide = rough_guide(rows, pilot, settings, rng)
+        settings = replace(settings, noise=guide.noise and guide.noise._replace(share=EFFORT.junk_guess))
+    outcome = search(settings, guide)
     if options.sets_wild_rows_aside and (guide := find_wild_rows(outcome.selection.ranked()[0], rows, pilot, settings)):
-        outcome, used = search(guide)
-    (selection, is_cut_short), settings = outcome, used
-    fits = _with_plain_likelihoods(list(selection.fits.values()), rows, settings)
+        settings = replace(settings, noise=guide.noise)
+        outcome = search(settings, guide)
+
+    fits = _with_plain_likelihoods(list(outcome.selection.fits.values()), rows, settings)
     selection = Selection(options.criterion, survey.mass, settings.n_extra_parameters(families[0])).with_fits(fits)
     fit = selection.ranked()[0] if options.has_inits or options.warm else selection.ranked()[0].in_order()
     warnings = find_warnings(fit, selection, rows, pilot, counts, options)
-    noise = settings.noise and settings.noise.left_by(fit.params)
-    if noise is not None and options.sets_wild_rows_aside:
-        warnings += name_outliers(Density(fit.params, noise), rows)
-    if is_cut_short:
+    if settings.noise is not None and options.sets_wild_rows_aside:
+        warnings += name_outliers(Density(fit.params, settings.noise.left_by(fit.params)), rows)
+    if outcome.is_cut_short:
         warnings.append(tiling_warning(fit.k))
+    notes = {"prior_strength": fit.prior_strength, **_families_left_out(asked, families, selection, counts)}
+    return _Found(fit, selection, settings, families, warnings, notes)
+
+
+def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Result:
+    fit, selection, settings, families, warnings, notes = (_adapted if options.adapts else _searched)(
+        rows, options, rng
+    )
+    survey, noise = rows.survey, settings.noise and settings.noise.left_by(fit.params)
     record = {
         "method": "em",
         "covariance_type": fit.family.name,
@@ -181,7 +206,6 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
         "n_blank_rows": survey.n_blank,
         "log_likelihood": fit.log_likelihood,
         "n_parameters": selection.n_parameters(fit),
-        "prior_strength": fit.prior_strength,
         **selection.criteria(fit),
         "criterion": options.criterion,
         "n_iter": fit.n_steps,
@@ -190,16 +214,13 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
         "rounded_columns": rounded_columns(fit),
         **({} if noise is None else {"outlier_fraction": noise.share}),
         "n_models": len(selection.fits),
-        **_families_left_out(asked, families, selection, counts),
+        **notes,
         "runners_up": _runners_up(selection),
         "warnings": list(map(str, warnings)),
     }
-    mixture = Mixture._from_parameters(fit.params, fit.family, rows.names, record, noise)
-    return Result(
-        mixture,
-        fit,
-        replace(settings, on_pass=None),
-        selection.columns(families),
-        warnings,
-        fit.rounding_cost / survey.mass,
-    )
+    names = rows.names or (options.prior.feature_names if options.adapts else None)
+    mixture = Mixture._from_parameters(fit.params, fit.family, names, record, noise)
+    table = selection.columns(families)
+    if options.adapts:
+        table["prior_strength"][:] = notes["prior_strength"]
+    return Result(mixture, fit, replace(settings, on_pass=None), table, warnings, fit.rounding_cost / survey.mass)

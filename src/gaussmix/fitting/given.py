@@ -20,7 +20,7 @@ from gaussmix.search.driver import sampling_noise
 from gaussmix.search.moves import Moves
 from gaussmix.search.partitions import from_labels, partitions
 
-_STARTER_VALUES = 2**22  # scikit-learn's starts see this much of the data, or all of it
+STARTER_VALUES = 2**22  # scikit-learn's starts see this much of the data, or all of it
 
 
 def _matching_statistics(
@@ -99,8 +99,8 @@ def fit_given(
         starts.append(Start(family, options.max_iter, params=given.laid_over(Parameters.zeros(k, family.layout))))
     else:
         seen = pilot
-        if options.starter is not None and not pilot.complete and pilot.n * d < _STARTER_VALUES:
-            seen = without_junk(Pilot.draw(rows, _STARTER_VALUES // d, rng), guide, k)
+        if options.starter is not None and not pilot.complete and pilot.n * d < STARTER_VALUES:
+            seen = without_junk(Pilot.draw(rows, STARTER_VALUES // d, rng), guide, k)
         for _ in range(options.n_init):
             if options.starter is None:
                 statistics = _matching_statistics(given, family, k, pilot, rng)

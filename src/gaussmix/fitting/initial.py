@@ -29,7 +29,7 @@ class InitialValues(NamedTuple):
         return result
 
 
-def _checked(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+def checked_shape(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     array = np.array(value, dtype=np.float64)
     if array.shape != shape:
         raise ValueError(f"The parameter '{name}' should have the shape of {shape}, but got {array.shape}")
@@ -40,7 +40,7 @@ def _checked(name: str, value: Any, shape: tuple[int, ...]) -> Array:
 
 def _weights(value: Any, k: int) -> Array:
     # These messages keep scikit-learn's wording, which users' code matches.
-    weights = _checked("weights", value, (k,))
+    weights = checked_shape("weights", value, (k,))
     if weights.min() < 0 or weights.max() > 1:
         raise ValueError(
             "The parameter 'weights' should be in the range [0, 1], "
@@ -51,21 +51,31 @@ def _weights(value: Any, k: int) -> Array:
     return weights
 
 
+def _unit_scales(matrices: Array) -> Array:
+    """What divides matrices to a unit diagonal, so that a check or an inverse does not depend on the columns' units."""
+    scale = np.sqrt(np.abs(np.diagonal(matrices, axis1=-2, axis2=-1))) + 1e-300
+    return scale[..., None] * scale[..., None, :] + 1e-300
+
+
+def require_positive_definite(name: str, values: Array, are_matrices: bool) -> None:
+    if not are_matrices:
+        if values.min() <= 0:
+            raise ValueError(f"'{name}' should be positive")
+        return
+    unit = values / _unit_scales(values)
+    if not np.allclose(unit, unit.swapaxes(-1, -2), atol=1e-6) or np.linalg.eigvalsh(unit).min() <= 0:
+        raise ValueError(f"'{name}' should be symmetric, positive-definite")
+
+
 def _covariances(value: Any, family: Family, k: int) -> Array:
     """Covariances in the family's layout, from `precisions_init`."""
     name = f"{family.name} precision"
-    precisions = _checked(name, value, family.shape(k))
+    precisions = checked_shape(name, value, family.shape(k))
+    require_positive_definite(name, precisions, family.has_matrices)
     if not family.has_matrices:
-        if precisions.min() <= 0:
-            raise ValueError(f"'{name}' should be positive")
         return family.packed(1 / precisions, k)
-    # Scaled to a unit diagonal first, so that the check and the inverse do not depend on the columns' units.
-    scale = np.sqrt(np.abs(np.diagonal(precisions, axis1=-2, axis2=-1))) + 1e-300
-    scale = scale[..., None] * scale[..., None, :] + 1e-300
-    unit = precisions / scale
-    if not np.allclose(unit, unit.swapaxes(-1, -2), atol=1e-6) or np.linalg.eigvalsh(unit).min() <= 0:
-        raise ValueError(f"'{name}' should be symmetric, positive-definite")
-    inverse = np.linalg.inv(unit) / scale
+    scale = _unit_scales(precisions)
+    inverse = np.linalg.inv(precisions / scale) / scale
     return family.packed((inverse + inverse.swapaxes(-1, -2)) / 2, k)
 
 
@@ -75,7 +85,7 @@ def initial_values(options: Options, family: Family, k: int) -> InitialValues:
         means = np.reshape(means, (k, 1))
     return InitialValues(
         None if options.weights_init is None else _weights(options.weights_init, k),
-        None if means is None else _checked("means", means, (k, family.d)),
+        None if means is None else checked_shape("means", means, (k, family.d)),
         None if options.precisions_init is None else _covariances(options.precisions_init, family, k),
     )
 

@@ -97,10 +97,12 @@ class Stream:
         mean = self.mean_likelihood + (seen.log_likelihood - added * self.mean_likelihood) / mass
         prior = fit.tuning.prior  # Its pull fades as rows come, until the next search chooses it afresh.
         tuning = fit.tuning._replace(prior=prior and prior._replace(n_rows=prior.n_rows * mass / self.mass))
+        if (adaptation := settings.adaptation) is not None:
+            settings = replace(settings, adaptation=adaptation._replace(n_rows=adaptation.n_rows * mass / self.mass))
         params = maximised(fit.family, statistics, settings, tuning)
         fit = fit._replace(params=params, statistics=statistics, log_likelihood=mean * mass, tuning=tuning)
         stream = Stream(
-            replace(self.result, fit=fit, warnings=[]),
+            replace(self.result, fit=fit, settings=settings, warnings=[]),
             self.reservoir.with_rows(rows, added, rng),
             mass,
             self.searched_at,
@@ -142,8 +144,8 @@ class Stream:
     def _recorded(self) -> Stream:
         fit = self.result.fit._replace(log_likelihood=self.mean_likelihood * self.mass)
         mixture = self.result.mixture
-        kept = "method", "covariance_type", "n_parameters", "prior_strength", "rounded_columns", "degenerate"
-        record = {key: mixture._fit[key] for key in kept}
+        kept = "method", "covariance_type", "n_parameters", "prior_strength", "rounded_columns", "degenerate", "adapted"
+        record = {key: mixture._fit[key] for key in kept if key in mixture._fit}
         record["total_weight"], noise = self.mass, self.result.settings.noise
         if noise is not None:
             noise = noise.left_by(fit.params)

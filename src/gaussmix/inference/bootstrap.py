@@ -40,7 +40,7 @@ def bootstrap_em(
         noise=fitted._noise,
     )
     # The strength stays the fit's, but a prior's target is an estimate, and varies between replicates as one.
-    settings = replace(settings, prior_strength=fitted._fit.get("prior_strength", 0.0))
+    settings = replace(settings, prior_strength=0.0 if settings.adaptation else fitted._fit.get("prior_strength", 0.0))
     (seen,) = run_em(rows, [Start(family, 0, params=params)], settings)
     starts = [seen.resumed(_STEPS)._replace(reweigh=draw) for draw in draws]
     fits = [fit for fit in run_tuned_em(rows, Pilot.draw(rows, GLANCE, rng), starts, settings) if not fit.failed]

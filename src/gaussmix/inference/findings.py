@@ -1,4 +1,4 @@
-"""A fit by either method, with all that is shown of it."""
+"""A fit by any method, with all that is shown of it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +10,6 @@ from gaussmix.text.described import Uncertainty
 @dataclass(frozen=True)
 class Findings:
     mixture: Mixture
-    trace: Any  # EM's mean objective, or the moment solver's loss
-    selection: dict[str, Any] | None  # as `GaussianMixture.selection_`; None for the method of moments
+    trace: Any  # EM's mean objective, the variational bound, or the moment solver's loss
+    selection: dict[str, Any] | None  # as `GaussianMixture.selection_`; None for the other methods
     uncertainty: Uncertainty | None

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from gaussmix.plot.style import INK, colour, legend, panel
 
 _MARKERS = "os^vD<>"
+_OBJECTIVES = {"em": "mean log-likelihood, with any penalty", "bayes": "bound on the log-evidence", "moments": "loss"}
 
 
 def _fitted(estimator: Any, name: str) -> Any:
@@ -70,8 +71,8 @@ def selection(estimator: Any, ax: Axes | None = None) -> Axes:
     return draw_selection(tried, estimator.criterion, (estimator.covariance_type_, estimator.n_components_), ax)
 
 
-def draw_trace(trace: Any, is_loss: bool, ax: Axes | None) -> Axes:
-    ax = panel(ax)
+def draw_trace(trace: Any, method: str, ax: Axes | None) -> Axes:
+    ax, is_loss = panel(ax), method == "moments"
     ax.plot(trace, color=colour(0), marker="o" if len(trace) <= 60 else "", markersize=3)
     if is_loss and min(trace) > 0 and max(trace) > 100 * min(trace):
         ax.set_yscale("log")
@@ -81,16 +82,16 @@ def draw_trace(trace: Any, is_loss: bool, ax: Axes | None) -> Axes:
         if len(trace) and np.ptp(trace) < (least := 0.01 * max(trace) if is_loss else 1e-3):
             ax.set_ylim(min(trace) - least / 2, max(trace) + least / 2)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="iteration", ylabel="loss" if is_loss else "mean log-likelihood, with any penalty")
+    ax.set(xlabel="iteration", ylabel=_OBJECTIVES[method])
     return ax
 
 
 def convergence(estimator: Any, ax: Axes | None = None) -> Axes:
-    """Draw EM's objective, or a moment fit's loss, at each iteration.
+    """Draw EM's objective, the variational bound, or a moment fit's loss, at each iteration.
 
     Parameters
     ----------
-    estimator : GaussianMixture or MomentMixture
+    estimator : GaussianMixture, BayesianGaussianMixture or MomentMixture
         A fitted estimator, whose `lower_bounds_` or `loss_history_` is drawn.
     ax : matplotlib.axes.Axes, default=None
         Where to draw. None makes a new figure.
@@ -100,5 +101,8 @@ def convergence(estimator: Any, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
-    is_loss = hasattr(estimator, "loss_history_")
-    return draw_trace(estimator.loss_history_ if is_loss else _fitted(estimator, "lower_bounds_"), is_loss, ax)
+    if hasattr(estimator, "loss_history_"):
+        return draw_trace(estimator.loss_history_, "moments", ax)
+    return draw_trace(
+        _fitted(estimator, "lower_bounds_"), "bayes" if hasattr(estimator, "mean_precision_") else "em", ax
+    )

@@ -25,7 +25,7 @@ from gaussmix.parameters.layout import Statistics, pass_cost
 from gaussmix.search.effort import EFFORT
 from gaussmix.search.moves import Cuts, Moves, Proposal
 from gaussmix.search.partitions import from_labels, partitions
-from gaussmix.search.selection import Model, Selection
+from gaussmix.search.selection import BOUND, Model, Selection
 
 
 def sampling_noise(model: Model) -> float:
@@ -78,7 +78,8 @@ class Search:
 
     def selection(self) -> Selection:
         fits = (fit for cell in self.cells.values() for fit in cell.fits)
-        return Selection(self.terms.criterion, self.mass).with_fits(fits)
+        criterion = self.terms.criterion if self.terms.settings.hyperparameters is None else BOUND
+        return Selection(criterion, self.mass).with_fits(fits)
 
     @property
     def best(self) -> Fit:
@@ -94,15 +95,16 @@ class Search:
             * self.nat
             / self.mass
         )
-        by_chance = max(min(scarcity, 1) ** 2 if terms.settings.prior_strength != 0 else 0, EFFORT.least_chance)
+        by_chance = max(min(scarcity, 1) ** 2 if terms.settings.has_prior else 0, EFFORT.least_chance)
         unexplained = by_chance * family.n_parameters(k) * self.nat + (
             0 if terms.serves_all else self.misfit * self.mass
         )
         return EFFORT.price * max(terms.dearness, 1) / terms.n_init * unexplained
 
     def round_price(self, model: Model) -> float:
-        # Under a prior, a trial's evidence is only as good as its tuning.
+        # Under a prior, a trial's evidence is only as good as its tuning, or as a variational bound.
         has_prior = model in self.cells and self.cells[model].fits[0].tuning.prior is not None
+        has_prior = has_prior or self.terms.settings.hyperparameters is not None
         least = EFFORT.retune_tolerance if has_prior else EFFORT.distinct
         least = max(least * self.nat, 0 if self.terms.serves_all else EFFORT.least_round_gain * self.mass)
         return max(EFFORT.round_steps * min(self.terms.dearness, 1) * self.step_price(model), least)
@@ -149,6 +151,10 @@ class Search:
     def climb(self, starts: list[Start]) -> list[Fit]:
         terms = self.terms
         priced = [start._replace(least_gain=self.step_price((start.family, start.k))) for start in starts]
+        if terms.settings.hyperparameters is not None:
+            from gaussmix.em.pruning import run_pruning  # It needs SciPy, which is slow to import.
+
+            return run_pruning(terms.rows, priced, terms.settings)
         return run_tuned_em(terms.rows, terms.pilot, priced, terms.settings, terms.most_stages)
 
     def moves(self, fit: Fit) -> Moves:
@@ -246,7 +252,7 @@ class Search:
         is_winner = selection.value(best) <= to_beat
 
         def is_open(target: Model) -> bool:
-            return target[1] > 1 and (target in self.cells or (is_winner and target in allowed))
+            return target[1] > 1 if target in self.cells else is_winner and target in allowed
 
         seeds: list[tuple[Model, Proposal]] = []
         if is_open((family, k + 1)):
@@ -255,6 +261,8 @@ class Search:
                 seeds.append(((family, k + 1), moves.grown(moves.peeled, 1)))
         if is_open((family, k - 1)):
             seeds += [((family, k - 1), proposal) for proposal in moves.joined(1)]
+            if selection.criterion == BOUND:
+                seeds.append(((family, k - 1), moves.without_lightest()))
         for other in nested_neighbours(family):
             if is_open((other, k)):
                 # By chance alone, each extra parameter is worth about half a nat; local optima are worth more.
@@ -268,6 +276,6 @@ class Search:
             held = self.cells[target].fits[0]
             behind = 0.0 if self.terms.serves_all else max(selection.value(held) - to_beat, 0) / 2
             luck = sampling_noise(target) * self.nat if is_winner or self.terms.serves_all else 0.0
-            hope = best.log_likelihood + proposal.gain * self.mass + luck
+            hope = best.log_likelihood + proposal.gain * self.mass + luck - selection.hidden_penalty(target, model)
             if hope > held.log_likelihood + behind + self.round_price(target):
                 yield start._replace(target=held.to_rival)

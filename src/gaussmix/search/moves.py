@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix.arrays import Array, read_only
+from gaussmix.arrays import Array, along, read_only
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.base import Rows, Summary
 from gaussmix.data.rows.block import Block
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit
-from gaussmix.em.tuning.stack import along
 from gaussmix.estep.base import EStep
 from gaussmix.estep.density import Density
 from gaussmix.kernels.merge import merge_costs, merged
 from gaussmix.kernels.partition import group_statistics, kmeans
 from gaussmix.parameters.layout import Statistics
 from gaussmix.parameters.neighbours import near_pairs
+from gaussmix.parameters.noise import with_total
 from gaussmix.search.background import is_tame
 from gaussmix.search.effort import EFFORT
 from gaussmix.search.partitions import from_labels, pooled, shrunk
@@ -196,6 +196,12 @@ class Moves:
         if len(cheapest := list(itertools.islice(self._disjoint_merges(set()), fewer))) == fewer:
             pairs, costs = zip(*cheapest, strict=True)
             yield Proposal(self._rebuilt(self.statistics, [], list(pairs)), -sum(costs))
+
+    def without_lightest(self) -> Proposal:
+        """Its rows go wherever they fit best, which should cost no more than joining it to one neighbour."""
+        lightest = int(self.statistics.weights.argmin())
+        cost = min(cost for pair, cost in self.merges if lightest in pair)
+        return Proposal(with_total(self.statistics[np.arange(self.k) != lightest]), -cost)
 
     def swapped(self, cuts: Cuts, daring: float, least: float) -> Iterator[Proposal]:
         """Cuts paid for by merges, if they promise `least`. `daring` says how far down the rankings to draw from."""

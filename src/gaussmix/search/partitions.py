@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gaussmix.arrays import Array
+from gaussmix.arrays import Array, along
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.tuning.stack import along
 from gaussmix.kernels.partition import kmeans
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Statistics

@@ -7,10 +7,11 @@ import numpy as np
 
 from gaussmix.em.mstep.choice import SINGULAR
 from gaussmix.em.records import Fit
-from gaussmix.parameters.criteria import criteria
+from gaussmix.parameters.criteria import bic_penalty, criteria
 from gaussmix.parameters.families import Family
 
 Model = tuple[Family, int]
+BOUND = "bound"  # the criterion of variational Bayes, whose fits have paid for their parameters already
 
 
 class Selection:
@@ -44,12 +45,17 @@ class Selection:
         return criteria(fit.log_likelihood - fit.rounding_cost, fit.label_entropy, self.n_parameters(fit), self.mass)
 
     def value(self, fit: Fit) -> float:
-        return self.criteria(fit)[self.criterion]
+        return -2 * fit.log_evidence if self.criterion == BOUND else self.criteria(fit)[self.criterion]
 
     def extra_penalty(self, model: Model, other: Model) -> float:
         """By how much the criterion charges one model more than another."""
         extra = model[0].n_parameters(model[1]) - other[0].n_parameters(other[1])
-        return criteria(0.0, 0.0, extra, self.mass)[self.criterion]
+        return 0.0 if self.criterion == BOUND else criteria(0.0, 0.0, extra, self.mass)[self.criterion]
+
+    def hidden_penalty(self, model: Model, other: Model) -> float:
+        """About how many nats more a fit's own figure charges one model than another."""
+        extra = model[0].n_parameters(model[1]) - other[0].n_parameters(other[1])
+        return bic_penalty(extra, self.mass) / 2 if self.criterion == BOUND else 0.0
 
     def ranked(self, finished: bool = True) -> list[Fit]:
         """Sound fits first and, if the runs are `finished`, converged ones. Ties go to the simpler family."""

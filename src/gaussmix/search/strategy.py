@@ -57,6 +57,7 @@ class Strategy:
         self.rows, self.families, self.counts = rows, families, counts
         self.options, self.settings, self.rng, self.guide = options, settings, rng, guide
         self.is_single = counts is not None and len(counts) * len(families) == 1
+        self.is_bayesian = settings.hyperparameters is not None
         self.many = counts[0] if counts and self.is_single and counts[0] >= EFFORT.many else 0
 
     def _search(
@@ -77,7 +78,10 @@ class Strategy:
         elif sample.n_rows * pass_cost(max(self.counts or [1]), self.families[0].layout) > EFFORT.rounded_work:
             sample = ArrayRows(sample.values, sample.weights, sample.names, sample.n_jobs, np.float32)
         dearness = 1.0 if pilot.complete else (sample.n_rows / self.rows.n_rows) ** EFFORT.sample_discount
-        steps, serves_all = min(options.max_iter, EFFORT.steps), self.counts is not None and not self.is_single
+        steps, serves_all = (
+            min(options.max_iter, EFFORT.steps),
+            self.counts is not None and not (self.is_single or self.is_bayesian),
+        )
         terms = Terms(
             sample,
             pilot,
@@ -111,6 +115,16 @@ class Strategy:
             moves = search.moves(fit)
             statistics = moves.grown(moves.cuts(0, EFFORT.growth_steps), size - fit.k).statistics
         return search.race([Start(family, search.terms.max_steps, statistics)])
+
+    def _start_pruning(self, search: Search, most: int) -> None:
+        """From the most components that are allowed and from halves of that, so that few moves reach any number."""
+        (family,), pilot, starter = self.families, search.terms.pilot, self.options.starter
+        if starter is None:
+            return search.add(
+                (family, k) for k in sorted({math.ceil(most / 2**i) for i in range(most.bit_length() + 1)})
+            )
+        starts = [starter(pilot.filled, pilot.weights, most, family.full) for _ in range(self.options.n_init)]
+        return search.race([Start(family, search.terms.max_steps, statistics) for statistics in starts])
 
     def _enlarged(self, search: Search, leaders: list[Family], k: int) -> Search:
         size, pilot = pilot_size(self.rows.n_rows, leaders, [k]), search.terms.pilot
@@ -152,6 +166,8 @@ class Strategy:
             try_first_range(search, self.families, top)
             search, top = widen(search, self.families[0], top, self.rows.survey.n_used // 3, self._enlarged)
             counts = list(range(1, top + 1))
+        elif self.is_bayesian:
+            self._start_pruning(search, max(counts))
         elif self.many:
             self._grow(search, self.families[0])
         else:
@@ -191,13 +207,13 @@ class Strategy:
             fits = final.selection().fits
             polished.update(leaders, (model for model, fit in fits.items() if fit.converged))
             if pilot.complete:
-                fits = {model: _joined(rough[model], fit) for model, fit in fits.items()}
+                fits = {model: _joined(rough[model], fit) if model in rough else fit for model, fit in fits.items()}
             others = [fit for model, fit in rough.items() if model not in polished]
             selection = final.selection().with_fits([*fits.values(), *others])
             ranked = selection.ranked(finished=False)[: EFFORT.kept]
             near = selection.value(ranked[0]) + 2 * EFFORT.retune_tolerance * final.nat  # Tuning moves a fit so far.
             leaders = [(fit.family, fit.k) for fit in ranked if selection.value(fit) < near]
-            leaders = [model for model in leaders if model in rough and model not in polished]
+            leaders = [model for model in leaders if model in rough.keys() & search.cells.keys() - polished]
         return selection
 
 

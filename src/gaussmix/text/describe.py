@@ -13,6 +13,8 @@ from gaussmix.arrays import Array
 from gaussmix.parameters.families import Family
 from gaussmix.text.described import Described, Spread, Uncertainty
 
+_METHODS = {"moments": "the kernel method of moments", "bayes": "variational Bayes"}
+
 
 @dataclass(frozen=True)
 class Section:
@@ -58,7 +60,7 @@ def headline(mixture: Described) -> list[str]:
     if "n_rows" in info:
         weight = info.get("total_weight", info["n_rows"])
         weighted = f" (total weight {weight:,.10g})" if weight != info["n_rows"] else ""
-        method = "the kernel method of moments" if info.get("method") == "moments" else "EM"
+        method = _METHODS.get(info.get("method", "em"), "EM")
         lines.append(f"Fitted by {method} to {count(info['n_rows'], 'row')}{weighted} and {count(d, 'column')}.")
     if info.get("n_partial_rows"):
         lines.append(f"Used {count(info['n_partial_rows'], 'row')} with missing values.")
@@ -71,7 +73,13 @@ def headline(mixture: Described) -> list[str]:
         lines.append(
             f"Log-likelihood {info['log_likelihood']:.3f}, {count(info['n_parameters'], 'parameter')}{criteria}."
         )
-    if strength := info.get("prior_strength"):
+    if most := info.get("max_components"):
+        bound = f" The bound is {info['lower_bound']:.3f}." if "lower_bound" in info else ""
+        use = f"All {most} components are in use, so more may fit better" if k == most > 1 else f"In use: {k} of {most}"
+        lines.append(f"{use}.{bound}")
+    if info.get("adapted"):
+        lines.append(f"Adapted from a mixture that counts as {count(info['prior_strength'], 'row')} in each component.")
+    elif strength := info.get("prior_strength"):
         lines.append(_steadying(Family(name, d), k, strength))
     if columns := [column_names(mixture)[j] for j in info.get("rounded_columns", [])]:
         listed = ", ".join(columns[:6]) + (f" and {len(columns) - 6} more" if len(columns) > 6 else "")

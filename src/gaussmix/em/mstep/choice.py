@@ -19,8 +19,17 @@ SINGULAR = (
 )
 
 
-def make_m_step(starts: Sequence[Start], settings: Settings, cycles: Cycles = TO_THE_END) -> MStep:
+def make_m_step(starts: Sequence[Start], settings: Settings, cycles: Cycles = TO_THE_END, mass: float = 1.0) -> MStep:
+    # SciPy is slow to import, and most fits need neither of the two M-steps that use it.
+    if settings.hyperparameters is not None:
+        from gaussmix.em.mstep.variational import Variational
+
+        return Variational(starts, settings, mass)
     m_step: MStep = Likelihood(starts, settings, cycles)
+    if settings.adaptation is not None:
+        from gaussmix.em.mstep.adapted import Adapted
+
+        m_step = Adapted(m_step, settings.adaptation)
     if settings.noise is not None:
         m_step = BesideNoise(m_step, [start.k for start in starts])
     if not all(start.tuning.is_plain for start in starts):

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix.arrays import Array
+from gaussmix.arrays import Array, along
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Prior, Settings
 from gaussmix.em.tuning.rounding import Rounding
-from gaussmix.em.tuning.stack import Stack, along
+from gaussmix.em.tuning.stack import Stack
 from gaussmix.kernels.evidence import best_strengths
 from gaussmix.kernels.linalg import whiteners
 from gaussmix.parameters.layout import spans_of

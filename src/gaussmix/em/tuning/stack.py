@@ -9,11 +9,6 @@ from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Statistics, spans_of
 
 
-def along(values: Array, covariances: Array) -> Array:
-    """One value for each covariance, shaped to multiply them."""
-    return values.reshape(-1, *[1] * (covariances.ndim - 1))
-
-
 class Stack:
     """Models of one layout, each with its statistics on `n_rows` rows. Each model's `n` leaves out its noise."""
 
