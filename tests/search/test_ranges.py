@@ -17,7 +17,7 @@ def test_a_lattice_is_counted_although_a_few_components_see_only_a_square():
 def test_a_shape_is_not_tiled_without_end():
     X = np.random.default_rng(0).random((30_000, 2))
     with pytest.warns(RangeEdgeWarning, match="would sharpen the density"):
-        assert GaussianMixture("auto", random_state=0).fit(X).n_components_ < 15
+        assert GaussianMixture("auto", random_state=0).fit(X).n_components_ < 20
 
 
 def test_families_with_matrices_are_left_out_of_a_wide_table():

@@ -300,7 +300,7 @@ class Mixture:
         """The peaks of the density, and the peak that each component's mean climbs to.
 
         Components that share a peak are one group whose shape is not Gaussian, so `groups[model.predict(X)]` labels
-        rows by group. Two peaks are one if the density between them dips by less than a fifth of the lower.
+        rows by group. Two peaks are one if the density between them dips by less than a quarter of the lower.
 
         Returns
         -------

@@ -9,9 +9,9 @@ from gaussmix.estep.density import Density
 from gaussmix.parameters.layout import Parameters
 from gaussmix.parameters.neighbours import near_pairs
 
-# Of the lower peak's height. Components that share a skewed group leave ripples of a tenth and more. Two equal
-# Gaussians dip so far at 2.65 standard deviations apart.
-NEGLIGIBLE_DIP = 0.2
+# Of the lower peak's height. Components that share a skewed group leave ripples of up to a fifth. Two equal
+# Gaussians dip so far at 2.75 standard deviations apart.
+NEGLIGIBLE_DIP = 0.25
 _MOST_STEPS, _SETTLED = 300, 1e-12  # The second is a squared step, in standard deviations.
 _NEIGHBOURS, _POINTS = 12, 17  # of each peak, and on the line to each, where a dip is looked for
 
@@ -34,10 +34,10 @@ def _ascend(density: Density) -> Array:
     return points
 
 
-def find_modes(density: Density, least_dip: float = NEGLIGIBLE_DIP) -> tuple[Array, Array]:
+def find_modes(density: Density) -> tuple[Array, Array]:
     """The peaks (g, d), in the order of their first components, and each component's peak (k,).
 
-    A peak counts only if the density dips by `least_dip` of its height on the way to any higher one.
+    A peak counts only if the density dips by more than a negligible share of its height on the way to any higher one.
     """
     params, points = density.params, _ascend(density)
     heights = density.score(points).log_densities
@@ -50,7 +50,7 @@ def find_modes(density: Density, least_dip: float = NEGLIGIBLE_DIP) -> tuple[Arr
     summits = np.arange(len(points))
     for i in np.argsort(-saddles, kind="stable").tolist():
         lower, higher = sorted(summits[pairs[i]], key=lambda c: (heights[c], -c))
-        if saddles[i] - heights[lower] > math.log1p(-least_dip):
+        if saddles[i] - heights[lower] > math.log1p(-NEGLIGIBLE_DIP):
             summits[summits == lower] = higher
     peaks = list(dict.fromkeys(summits.tolist()))
     places = {summit: place for place, summit in enumerate(peaks)}

@@ -61,9 +61,8 @@ class _Loop:
         self.controls[:, column.MAX_STEPS] = [start.max_steps for start in starts]
         self.controls[:, column.TARGET] = [start.target for start in starts]
         self.controls[:, column.LEAST_GAIN] = [start.least_gain for start in starts]
-        self.controls[:, column.FREE_STEPS] = [
-            settings.free_work / (rows.n_rows * pass_cost(k, params.layout)) for k in sizes
-        ]
+        free_steps = settings.free_work / (rows.n_rows * pass_cost(1, params.layout) * np.array(sizes))
+        self.controls[:, column.FREE_STEPS] = np.where(np.isfinite(self.controls[:, column.TARGET]), 0, free_steps)
         self.controls[:, column.LIKELIHOOD] = -np.inf
         self.controls[:, column.STEP_LENGTH] = 1.0
         self.history: list[Array] = []

@@ -36,7 +36,7 @@ class Settings:
     tolerance: float = 1e-4  # a bound on the total gain that remains
     stops_on_change: bool = False  # whether it bounds the change per row instead, as in scikit-learn
     retune_tolerance: float = 1e-4  # the total gain below which a new tuning is not worth another stage
-    free_work: float = 0.0  # nanoseconds by `pass_cost` that a run may take before its `least_gain` applies
+    free_work: float = 0.0  # nanoseconds by `pass_cost`, for a run with no target, before its `least_gain` applies
     accelerate: bool = True
     may_pool: bool = False  # whether the statistics of a tied fit may give every component the pooled covariance
     on_pass: Callable[[int, float], None] | None = None  # hears the step number and the best objective

@@ -88,17 +88,11 @@ class Search:
     def step_price(self, model: Model) -> float:
         """The nats that a step of EM must be expected to gain."""
         (family, k), terms = model, self.terms
-        scarcity = (
-            EFFORT.scarce_rows
-            * (k if family.own_share else 1)
-            * (family.d + 1 if family.full else 2)
-            * self.nat
-            / self.mass
-        )
-        by_chance = max(min(scarcity, 1) ** 2 if terms.settings.has_prior else 0, EFFORT.least_chance)
-        unexplained = by_chance * family.n_parameters(k) * self.nat + (
-            0 if terms.serves_all else self.misfit * self.mass
-        )
+        rows_needed = EFFORT.scarce_rows * (k if family.own_share else 1) * (family.d + 1 if family.full else 2)
+        scarcity = min(rows_needed * self.nat / self.mass, 1) if terms.settings.has_prior else 0
+        unexplained = max(scarcity**2, EFFORT.least_chance) * family.n_parameters(k) * self.nat
+        if not terms.serves_all:
+            unexplained += max(self.misfit, 0 if terms.dearness >= 1 else EFFORT.sample_misfit) * self.mass
         return EFFORT.price * max(terms.dearness, 1) / terms.n_init * unexplained
 
     def round_price(self, model: Model) -> float:

@@ -13,6 +13,7 @@ class Effort:
     sample_discount: float = 0.5  # Work on a sample is cheap, but only part of its gain is real: the share's root.
     assumed_misfit: float = 0.5  # nats for each row, until a first fit measures it; usual for real tables
     least_misfit: float = 0.06  # what true Gaussians seem to have, by error or with a component misplaced
+    sample_misfit: float = 0.005  # the least on a sample, whose last digits the other rows will overrule
     scarce_rows: float = 4  # times the d + 1 or 2 that a covariance needs; with fewer, all of a gain may be chance
     least_chance: float = 0.003  # nats for each parameter that count as unexplained even in a perfect model
     optimism: float = 1.5  # A cut gains about this much more than its estimate, once EM has moved the neighbours.
@@ -52,7 +53,6 @@ class Effort:
     look_ahead: int = 6  # such sizes in a row that may find no more groups, where they are cheap: from 9 to 108
     probe_work: float = 4e6  # nanoseconds in a pass, up to which they are
     blur: float = 0.15  # nats of label entropy for each row, above which components overlap as tiles do
-    dip: float = 0.25  # in the density between separate groups; Gaussians that tile a flat shape ripple by less
 
 
 EFFORT = Effort()

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 
-from gaussmix.distribution.modes import NEGLIGIBLE_DIP, find_modes
+from gaussmix.distribution.modes import find_modes
 from gaussmix.em.records import Fit, Start
 from gaussmix.estep.density import Density
 from gaussmix.parameters.families import Family
@@ -36,15 +36,15 @@ def try_first_range(search: Search, families: list[Family], top: int) -> None:
     search.run()
 
 
-def count_groups(fit: Fit, dip: float = EFFORT.dip) -> int:
-    return len(find_modes(Density(fit.params), dip)[0])
+def count_groups(fit: Fit) -> int:
+    return len(find_modes(Density(fit.params))[0])
 
 
 def _probe(search: Search, families: list[Family], k: int) -> Fit:
     """The best fit with k components. It is also tried with one component for each of its peaks."""
     search.add((family, k) for family in families)
     widest = next((fit for fit in search.selection().ranked(finished=False) if fit.k == k), search.best)
-    if 0 < (spare := widest.k - count_groups(widest, NEGLIGIBLE_DIP)) < widest.k / 2:
+    if 0 < (spare := widest.k - count_groups(widest)) < widest.k / 2:
         joined = search.moves(widest).joined(spare)
         search.race([Start(widest.family, search.terms.max_steps, start.statistics) for start in joined])
     return widest

@@ -1,8 +1,8 @@
 """The M-step of maximum a posteriori adaptation (Reynolds, Quatieri and Dunn 2000).
 
-A component's pseudo-rows come from the background's, so its mean and covariance are Reynolds's. The weights together get
-as many pseudo-rows as one component, shared out as the background's are. Unlike his rule that is an exact step, and it
-lets a component that the rows never visit fade.
+A component's pseudo-rows come from the background's, so its mean and covariance are Reynolds's. The weights together
+get as many pseudo-rows as one component, shared out as the background's are. Unlike his rule that is an exact step, and
+it lets a component that the rows never visit fade.
 """
 
 import numpy as np
