@@ -19,6 +19,7 @@ from gaussmix.fitting.initial import InitialValues, initial_values, parse_fixed
 from gaussmix.parameters.families import Family
 
 RELEVANCE = 16.0  # pseudo-rows for each component, as Reynolds, Quatieri and Dunn (2000) chose
+_FLOOR_SHARE = 1e-12  # of the background's least variances: only arithmetic can take a fit so low
 
 
 def _family(background: Mixture, options: Options) -> Family:
@@ -52,7 +53,9 @@ def adapt(rows: Rows, options: Options, rng: np.random.Generator) -> tuple[Fit, 
         may_pool=False,
     )
     if strength:  # The pseudo-rows keep every variance positive, and a few rows say little of a column's scale.
-        settings = replace(settings, floor=np.zeros(family.d + 1))
+        settings = replace(
+            settings, floor=_FLOOR_SHARE * np.append(params.variances.min(axis=0), params.variances.min())
+        )
     previous = -np.inf if options.warm is None else options.warm.mean_objective * survey.mass
     start = start if options.warm is None else options.warm.params
     (fit,) = run_em(rows, [Start(family, options.max_iter, params=start, previous_objective=previous)], settings)

@@ -68,10 +68,19 @@ def _place(density: Density, values: Array) -> _Places:
     return _Places(filled, labels, np.maximum(2 * (density.factors.log_peaks[labels] - own_terms), 1e-300))
 
 
-def _as_if_left_out(places: _Places, fit: Fit, counts: Array) -> Array:
-    """Squared distances had the rows not widened their components, which bounds them by the count of rows there."""
-    rows_behind = (counts if fit.family.own_share else np.full(len(counts), counts.sum())) + fit.prior_strength
-    return places.distances / np.maximum(1 - places.distances / rows_behind[places.labels], 0.01)
+def _as_if_left_out(places: _Places, fit: Fit, components: Array, n: float) -> Array:
+    """Squared distances had the rows not widened their components, which bounds them by the count of rows there.
+
+    `components` has the fit's number for each label.
+    """
+    own = components[places.labels]
+    counts = n * (fit.statistics.weights[own] if fit.family.own_share else np.ones(len(own))) + fit.prior_strength
+    squares = places.distances[:, None]
+    if fit.family.is_spherical:
+        counts = counts * fit.family.d
+    elif not fit.family.full:  # Each column is widened on its own.
+        squares = (places.filled - fit.params.means[own]) ** 2 / fit.params.variances[own]
+    return (squares / np.maximum(1 - squares / counts[:, None], 0.01)).sum(axis=1)
 
 
 def _in_huddles(params: Parameters, places: _Places, weights: Array, far: Array, reach: float) -> Array:
@@ -94,6 +103,7 @@ def _beyond_a_gap(distances: Array, most: int) -> int:
 
     In a power-law tail, rank times the step in log distance is exponential with one mean at every rank (Hill 1975).
     """
+    distances = distances[: most + _TAIL + 1]
     spacings = np.arange(1, len(distances)) * -np.diff(np.log(distances))
     for j in range(min(most, len(spacings) - 1), 0, -1):
         tail = spacings[j : j + _TAIL]
@@ -128,7 +138,9 @@ class _Inquiry:
         density = Density(fit.params[heavy])
         self.values, self.weights = _evidence(density, rows, pilot, self.few + _TAIL + 1)
         self.places = _place(density, self.values)
-        self.places = self.places._replace(distances=_as_if_left_out(self.places, fit, counts[heavy]))
+        self.places = self.places._replace(
+            distances=_as_if_left_out(self.places, fit, heavy, self.survey.n_observations)
+        )
 
     def refit(self, labels: Array, is_kept: Array) -> Parameters:
         """To the kept rows, from their labels. Components that have none of them go."""
@@ -156,7 +168,7 @@ class _Inquiry:
                 break
             count, places = found, self._without_farthest(places, found)[1]
         is_far = places.distances > least
-        if not count or not is_far.any():
+        if not count or not _beyond_a_gap(-np.sort(-places.distances), min(int(is_far.sum()), self.few)):
             return np.zeros(len(is_far), bool)
         # A row that a fit has not seen is farther from it. So the tail is left out too, or that alone would make a gap.
         params, places = self._without_farthest(places, max(count, min(count + _TAIL + 1, len(is_far) // 5)))

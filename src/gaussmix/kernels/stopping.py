@@ -71,19 +71,16 @@ def stop_on_remaining_gain(
     """
     steps, gain = control[STEPS], objective - control[OBJECTIVE]
     if steps == 0:
-        return (
-            SLOW if control[FREE_STEPS] < 1 and control[FREE_STEPS] > 0 and step_gain < control[LEAST_GAIN] else RUNNING
-        )
+        # Where one pass uses up the free work, a start that is nearly there is not worth a second.
+        is_dear = control[FREE_STEPS] > 0 and control[FREE_STEPS] < 1
+        return SLOW if is_dear and step_gain < control[LEAST_GAIN] else RUNNING
     slowness = max(control[SLOWNESS], _LEAST_SLOWNESS) if steps >= 2 else _UNKNOWN_SLOWNESS
     remaining = step_gain * slowness + _M_STEP_CYCLES * mass * control[M_STEP_GAIN]
     is_stalled = gain <= 0 and not control[IS_EXTRAPOLATED]
     if remaining < tolerance and (is_stalled or not _has_twins(params, d)):
         return CONVERGED
-    if (
-        steps > control[FREE_STEPS]
-        and abs(gain) < control[LEAST_GAIN]
-        and (steps == 1 or step_gain < control[LEAST_GAIN])
-    ):
+    is_slow = abs(gain) < control[LEAST_GAIN] and (steps == 1 or step_gain < control[LEAST_GAIN])
+    if is_slow and steps > control[FREE_STEPS]:
         return SLOW
     if steps < 2:
         return RUNNING

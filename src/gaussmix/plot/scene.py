@@ -133,7 +133,7 @@ class Scene:
 
     def _group_of(self, c: int) -> str:
         peaks, groups = self.mixture.modes()
-        return f", group {groups[c]}" if len(peaks) < len(groups) else ""
+        return f", group {groups[c]}" if 1 < len(peaks) < len(groups) else ""
 
     def handles(self, ax: Axes) -> list[Any]:
         """Legend entries. Past the palette's length, colours repeat and say nothing."""

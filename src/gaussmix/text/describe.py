@@ -91,7 +91,8 @@ def headline(mixture: Described) -> list[str]:
     if "outlier_fraction" in info:
         share = info["outlier_fraction"]
         rows = f", about {count(round(share * info['total_weight']), 'row')}" if "total_weight" in info else ""
-        lines.append(f"Outliers: {share:.1%} of the rows{rows}. The weights are shares of the others.")
+        percent = "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+        lines.append(f"Outliers: {percent} of the rows{rows}. The weights are shares of the others.")
     if (n_groups := len(mixture.modes()[0])) < k:
         lines.append(f"The components form {count(n_groups, 'group')}: those that share a peak of the density are one.")
     return lines
