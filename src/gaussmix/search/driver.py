@@ -208,7 +208,8 @@ class Search:
         found = [proposal.statistics for proposal in proposals if proposal.gain > least(1)]
         if (cell.first_evidence - best.log_evidence) / self.mass > least(1):
             found += self._fresh(model, self.terms.n_init)
-        if is_alone and least(2) < 0:
+        # Under a prior, the optima that only this finds were no better on new rows.
+        if is_alone and least(2) < 0 and best.tuning.prior is None:
             found += self._from_larger(moves, cuts)
         is_intricate = family.n_parameters(k) > EFFORT.small_model and family.code not in ("EII", "EEI")
         if is_alone and is_intricate and least(EFFORT.simpler_rounds) < 0 and self._may_try_simpler:

@@ -8,7 +8,7 @@ class Effort:
     # What a step of EM must gain, as a share of what the model leaves unexplained. On speech that is about 0.002 nats
     # for each row, where another hundred steps would buy under 0.1.
     price: float = 0.004
-    round_steps: int = 100  # what a round of proposals costs, in steps: a few runs of a few dozen
+    round_steps: int = 120  # what a round of proposals costs, in steps: a few runs of a few dozen
     least_round_gain: float = 1e-3  # nats for each row. Ways to tile a flat shape differ by this much without end.
     sample_discount: float = 0.5  # Work on a sample is cheap, but only part of its gain is real: the share's root.
     assumed_misfit: float = 0.5  # nats for each row, until a first fit measures it; usual for real tables

@@ -206,6 +206,8 @@ class Moves:
     def swapped(self, cuts: Cuts, daring: float, least: float) -> Iterator[Proposal]:
         """Cuts paid for by merges, if they promise `least`. `daring` says how far down the rankings to draw from."""
         gains, ranked = EFFORT.optimism * cuts.gains, np.argsort(-cuts.gains).tolist()
+        if max(gains.max(), cuts.gains.sum()) <= least:  # even if merging were free
+            return
         cut, joined, used, total = [], [], set[int](), 0.0
         for pair, cost in self._disjoint_merges(used):  # First, every cut that pays for a merge, all at once.
             c = next((c for c in ranked if c not in used), None)

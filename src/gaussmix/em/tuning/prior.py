@@ -80,7 +80,7 @@ class Priors:
         """The best prior for sums of squares with these degrees of freedom, within each model's bounds."""
         d, found, is_diagonal = self.stack.d, np.empty((len(spans), 2)), scatters.ndim == 2
         inverses, log_determinants = whiteners(targets, self.floor)
-        inverses = np.repeat(inverses, spans[:, 2] - spans[:, 1], axis=0)
+        inverses = inverses.repeat(spans[:, 2] - spans[:, 1], axis=0)
         relative = scatters * inverses**2 if is_diagonal else np.linalg.eigvalsh(inverses @ scatters @ inverses.mT)
         best_strengths(np.maximum(relative, 0), dofs, spans, 1 if is_diagonal else d, bounds, found)
         constants = np.add.reduceat(dofs, spans[:, 1]) / 2 * (d * math.log(2) - log_determinants)
@@ -89,13 +89,13 @@ class Priors:
     def _bounds(self, least: Array, rows: Array) -> Array:
         if self.settings.prior_strength:
             return np.full((len(rows), 2), self.settings.prior_strength)
-        return np.stack([least, _STRONGEST * rows], axis=1)
+        return np.array([least, _STRONGEST * rows]).T.copy()
 
     @cached_property
     def _unbiased(self) -> Array:
         """The pooled covariances, allowing for the degrees of freedom that the means took."""
         stack = self.stack
-        observed = stack.covariances_plus(0.0)
+        observed = stack.covariances
         return self.pooled + along(stack.n / self._dofs - 1, observed) * stack.total(
             along(stack.weights, observed) * observed
         )

@@ -14,8 +14,8 @@ class Stack:
 
     def __init__(self, families: Sequence[Family], statistics: Sequence[Statistics], n_rows: float) -> None:
         self.families, self.n_rows, self.d = families, n_rows, families[0].d
-        self.sizes = np.array([len(part) for part in statistics])
-        self.spans, self._statistics = spans_of(self.sizes), Statistics.joined(statistics)
+        sizes = [len(part) for part in statistics]
+        self.sizes, self.spans, self._statistics = np.array(sizes), spans_of(sizes), Statistics.joined(statistics)
         self.counts, self.means = n_rows * self._statistics.weights, self._statistics.means
         self.n, self.variances = self.total(self.counts), np.maximum(self._statistics.variances, 0)
         self.weights = self.counts / self.each(self.n)
@@ -26,9 +26,13 @@ class Stack:
 
     def each(self, values: Array) -> Array:
         """For each component, its model's value."""
-        return np.repeat(values, self.sizes, axis=0)
+        return values.repeat(self.sizes, axis=0)
 
-    def covariances_plus(self, variances: Array | float) -> Array:
+    @property
+    def covariances(self) -> Array:
+        return self._statistics.covariances
+
+    def covariances_plus(self, variances: Array) -> Array:
         statistics = self._statistics.copy()
         statistics.variances[:] += variances
         return statistics.covariances

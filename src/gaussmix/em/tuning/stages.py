@@ -53,13 +53,15 @@ class _Judged(NamedTuple):
 
 
 def _judge(
-    fits: Sequence[Fit], rows: Rows, pilot: Pilot, settings: Settings, stage: int, may_lower: bool
+    fits: Sequence[Fit], rows: Rows, pilot: Pilot, settings: Settings, stage: int, most_stages: int
 ) -> list[_Judged]:
     """For fits of one layout.
 
     Without a prior the evidence is the log-likelihood. A degenerate fit always gets the true evidence, so that its
     spike earns nothing but the groups that it finds still count.
     """
+    # A fit can need a top-up or a prior only while it lacks one, so later stages never take either away.
+    may_lower = stage < most_stages // 2
     n, params = rows.survey.n_observations, Parameters.joined([fit.params for fit in fits])
     covariances, variances = params.covariances, params.variances
     stack = Stack([fit.family for fit in fits], [fit.statistics for fit in fits], n)
@@ -80,7 +82,7 @@ def _judge(
     if settings.prior_strength != 0:
         before = priors.posterior_covariances(used_priors)
         overfits = nat * priors.overfits(before)
-        if any(chosen):
+        if any(chosen) and stage < most_stages:
             moves = nat * priors.distances(before, priors.posterior_covariances(chosen))
     elif any(degeneracies):
         overfits = np.where(list(map(bool, degeneracies)), nat * np.maximum(priors.overfits(covariances), 0), 0.0)
@@ -120,10 +122,8 @@ def run_tuned_em(
         found = dict(zip(current, run_em(rows, list(current.values()), settings), strict=True))
         if stage == 1:  # After a later failure, the fit of the stage before stands.
             fits.update(found)
-        # A fit can need a top-up or a prior only while it lacks one, so later stages never take either away.
-        may_lower = stage < most_stages // 2
         for alike in _by_layout((i for i in found if not found[i].failed), is_full):
-            judged = _judge([found[i] for i in alike], rows, pilot, settings, stage, may_lower)
+            judged = _judge([found[i] for i in alike], rows, pilot, settings, stage, most_stages)
             for i, (fit, tuning) in zip(alike, judged, strict=True):
                 fits[i] = fit
                 start = current[i]
