@@ -31,14 +31,15 @@ def test_one_typing_mistake_is_named_and_changes_nothing(faithful, k, value):
     assert model.log_likelihood_ == pytest.approx(272 * model.score(X)) and "Outliers: 0.4%" in model.summary()
 
 
+@pytest.mark.parametrize("k", [1, 2])
 @pytest.mark.parametrize("missing", [0, 0.1])
-def test_wild_rows_do_not_hide_each_other(faithful, missing):
+def test_wild_rows_do_not_hide_each_other(faithful, missing, k):
     X = faithful.copy()
     X[[5, 50, 90, 100], 1] *= 10
     X[7, 0] = 1e5
     X[101:] = punched(X[101:], missing, 0)
     with pytest.warns(OutlierWarning, match="5 wild rows"):
-        assert named(fit(X), X) == [5, 7, 50, 90, 100]
+        assert named(fit(X, k), X) == [5, 7, 50, 90, 100]
 
 
 @pytest.mark.parametrize("source", ["array", "file", "dask"])

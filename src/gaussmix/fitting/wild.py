@@ -16,13 +16,15 @@ import numpy as np
 from gaussmix.arrays import Array, read_only
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.base import Rows, Sample
+from gaussmix.em.mstep.choice import maximised
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Settings, Start
-from gaussmix.em.tuning.stages import run_tuned_em
+from gaussmix.em.tuning.stages import tuned
 from gaussmix.estep.density import Density
 from gaussmix.parameters.layout import Parameters
 from gaussmix.parameters.noise import LEAST_SHARE, Noise, with_total
 from gaussmix.search.background import box_widths
+from gaussmix.search.effort import EFFORT
 from gaussmix.search.moves import far_limit, farthest_rows
 
 _MOST_SHARE, _MOST_ROWS = 0.05, 300  # "Few" is within these, and within √n. More junk is a background: noise=True.
@@ -31,7 +33,6 @@ _TAIL = 20  # rows, from which the tail's index is estimated
 _FALSE_ALARMS = 0.02  # the share of power-law tails that leave such a gap
 _HUDDLE = 5  # rows. Fewer can be one mistake made several times.
 _ROUNDS = 4  # A wild row can hide a less wild one, which shows once it is gone.
-_STEPS = 3  # of EM, from a partition that is nearly right
 
 
 class _Evidence(NamedTuple):
@@ -150,9 +151,9 @@ class _Inquiry:
             return self.fit.params
         used, labels = np.unique(labels[is_kept], return_inverse=True)
         statistics = kept.statistics(labels, len(used), family.full, read_only(self.places.filled[is_kept]))
-        starts, settings = [Start(family, _STEPS, statistics)], replace(self.settings, floor=kept.floor)
-        (fit,) = run_tuned_em(kept.rows, kept, starts, settings, most_stages=1)
-        return self.fit.params if fit.failed else fit.params
+        settings = replace(self.settings, floor=kept.floor)
+        (start,) = tuned([Start(family, 0, statistics)], kept, kept.rows.survey.n_observations, settings)
+        return maximised(family, statistics, settings, start.tuning)
 
     def _without_farthest(self, places: _Places, count: int) -> tuple[Parameters, _Places]:
         is_kept = np.ones(len(self.values), bool)
@@ -160,16 +161,25 @@ class _Inquiry:
         params = self.refit(places.labels, is_kept)
         return params, _place(Density(params), self.values)
 
+    def _n_far(self, places: _Places) -> int:
+        return min(int((places.distances > _REACH**2 * self.reach).sum()), self.few)
+
+    def _shows_a_gap(self, places: _Places) -> bool:
+        return _beyond_a_gap(-np.sort(-places.distances), self._n_far(places)) > 0
+
     def wild_rows(self) -> Array:
         """As a mask of `values`."""
-        places, count, least = self.places, 0, _REACH**2 * self.reach
+        places, count, none = self.places, 0, np.zeros(len(self.values), bool)
+        # Wild rows that share a component hide each other. Among many components they need not, and a round is dear.
+        if self.fit.k >= EFFORT.many and not self._shows_a_gap(places):
+            return none
         for _ in range(_ROUNDS):
-            if (found := min(int((places.distances > least).sum()), self.few)) <= count:
+            if (found := self._n_far(places)) <= count:
                 break
             count, places = found, self._without_farthest(places, found)[1]
-        is_far = places.distances > least
-        if not count or not _beyond_a_gap(-np.sort(-places.distances), min(int(is_far.sum()), self.few)):
-            return np.zeros(len(is_far), bool)
+        if not count or not self._shows_a_gap(places):
+            return none
+        is_far = places.distances > _REACH**2 * self.reach
         # A row that a fit has not seen is farther from it. So the tail is left out too, or that alone would make a gap.
         params, places = self._without_farthest(places, max(count, min(count + _TAIL + 1, len(is_far) // 5)))
         order = np.argsort(-places.distances, kind="stable")[: self.few + _TAIL + 1]
