@@ -139,3 +139,14 @@ def test_the_command_line(cli, faithful_csv):
     assert status == 0 and "variational Bayes" in out and "In use: 2 of 20" in out
     assert cli("show", "m.json")[1] == out and cli("predict", "m.json", faithful_csv)[0] == 0
     assert "--bootstrap cannot be used" in cli("fit", faithful_csv, "--method", "bayes", "--bootstrap", 9)[2]
+
+
+@unconverged
+@pytest.mark.parametrize("concentration", [10, 100, 1e4])
+def test_a_prior_that_favours_every_component_is_searched_as_well(iris, concentration):
+    settings = {
+        "weight_concentration_prior": concentration,
+        "weight_concentration_prior_type": "dirichlet_distribution",
+    }
+    theirs = sklearn.mixture.BayesianGaussianMixture(n_components=6, random_state=0, **settings).fit(iris)
+    assert fit(iris, 6, **settings).lower_bound_ > theirs.lower_bound_ - 0.01

@@ -139,3 +139,26 @@ def test_predict_names_groups_only_where_components_share_a_peak(cli):
     pd.DataFrame({"x": [0, 3, 9]}).to_csv("rows.csv", index=False)
     Mixture([0.4, 0.2, 0.4], [0, 1, 9], [1, 4, 1], ["x"]).save("m.json")
     assert [line.split(",")[-1] for line in cli("predict", "m.json", "rows.csv")[1].split()] == ["group", "0", "0", "1"]
+
+
+@pytest.mark.parametrize("start", ["k-means++", "random_from_data"])
+def test_noise_does_not_take_the_rows_from_a_narrow_start(faithful, start):
+    X = mistyped(faithful)
+    for seed in range(8):
+        with pytest.warns(OutlierWarning):
+            assert named(fit(X, seed=seed, init_params=start), X) == [5]
+        assert fit(faithful, seed=seed, init_params=start, noise=True).outlier_fraction_ < 0.3
+
+
+def test_a_tenfold_gap_counts_in_any_tail():
+    X = np.random.default_rng(0).standard_cauchy(500)
+    X[3] = 30 * np.abs(X).max()
+    with pytest.warns(OutlierWarning):
+        assert named(fit(X, 1), X) == [3]
+
+
+def test_copies_of_one_mistake_do_not_hide_each_other():
+    X = np.random.default_rng(0).normal(size=82)
+    X[[3, 8, 13]] = -999
+    with pytest.warns(OutlierWarning):
+        assert named(fit(X, 1), X) == [3, 8, 13]

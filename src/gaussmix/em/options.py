@@ -80,7 +80,9 @@ class Options:
         if not (is_auto(self.noise) or isinstance(self.noise, bool | np.bool_)):
             raise ValueError(f"noise must be 'auto', True or False; got {self.noise!r}.")
         if not (self.prior is None or is_auto(self.prior) or self.adapts):
-            raise ValueError(f"prior must be 'auto', None or a Mixture; got {self.prior!r}.")
+            raise ValueError(
+                f"prior must be 'auto', None or a Mixture, such as a model's mixture_; got {self.prior!r}."
+            )
         if not (self.has_prior or self.adapts) and not is_auto(self.prior_strength) and self.prior_strength > 0:
             cause = "prior=None" if self.prior is None else "a number for reg_covar"
             raise ValueError(f"prior_strength={self.prior_strength!r} needs a prior, but {cause} turns it off.")

@@ -26,8 +26,10 @@ def _family(background: Mixture, options: Options) -> Family:
     """The background's model is the fit's, so the defaults give way to it and anything else must agree."""
     name = background._fit.get("covariance_type", "tied" if background._density.tied else background._kind)
     family, asked, k = Family(name, background.n_features), options.covariance_type, options.n_components
-    if not (is_auto(k) or (np.ndim(k) == 0 and k in (1, background.n_components))):
-        raise ValueError(f"The prior has {background.n_components} components, so n_components cannot be {k!r}.")
+    if not (is_auto(k) or np.ravel(k).tolist() in ([1], [background.n_components])):
+        raise ValueError(
+            f"The prior has {background.n_components} components, which the fit keeps. Leave out n_components (-k)."
+        )
     if not (isinstance(asked, str) and (asked in ("full", "auto") or Family(asked, family.d).code == family.code)):
         raise ValueError(f"The prior's covariance type is {name!r}, so covariance_type cannot be {asked!r}.")
     return family
@@ -39,7 +41,7 @@ def adapt(rows: Rows, options: Options, rng: np.random.Generator) -> tuple[Fit, 
     if options.has_background or options.starter is not None:
         cause = "noise=True" if options.has_background else "init_params"
         raise ValueError(f"{cause} cannot be used with a Mixture as the prior, which the fit starts from.")
-    check_columns(rows, background.n_features, background.feature_names, "The prior")
+    check_columns(rows, background.n_features, background.feature_names, "the prior")
     rows.require_observations()
     choose_e_step(rows)
     params, survey = background._density.params.in_layout(family.layout), rows.survey

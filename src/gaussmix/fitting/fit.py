@@ -19,7 +19,7 @@ from gaussmix.fitting.adapted import adapt
 from gaussmix.fitting.diagnosis import convergence_warnings, find_warnings, name_outliers
 from gaussmix.fitting.given import fit_given
 from gaussmix.fitting.initial import initial_values, parse_fixed
-from gaussmix.fitting.wild import find_wild_rows
+from gaussmix.fitting.wild import find_wild_rows, is_as_expected
 from gaussmix.memory import TooLargeError, require_memory
 from gaussmix.notices import tiling_warning
 from gaussmix.parameters.families import Family, resolve_families
@@ -177,8 +177,9 @@ def _searched(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
         settings = replace(settings, noise=guide.noise and guide.noise._replace(share=EFFORT.junk_guess))
     outcome = search(settings, guide)
     if options.sets_wild_rows_aside and (guide := find_wild_rows(outcome.selection.ranked()[0], rows, pilot, settings)):
-        settings = replace(settings, noise=guide.noise)
-        outcome = search(settings, guide)
+        again = search(with_noise := replace(settings, noise=guide.noise), guide)
+        if is_as_expected(again.selection.ranked()[0], guide):
+            outcome, settings = again, with_noise
 
     fits = _with_plain_likelihoods(list(outcome.selection.fits.values()), rows, settings)
     selection = Selection(options.criterion, survey.mass, settings.n_extra_parameters(families[0])).with_fits(fits)

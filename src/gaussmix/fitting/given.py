@@ -17,6 +17,7 @@ from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters, Statistics
 from gaussmix.search.background import without_junk
 from gaussmix.search.driver import sampling_noise
+from gaussmix.search.effort import EFFORT
 from gaussmix.search.moves import Moves
 from gaussmix.search.partitions import from_labels, partitions
 
@@ -79,6 +80,13 @@ def _retraced(fit: Fit, start: Start, rows: Rows, pilot: Pilot, settings: Settin
     return fit if went_astray else again
 
 
+def _drawn_to_the_rows(starts: list[Start], pilot: Pilot, settings: Settings) -> list[Start]:
+    """Noise would take every row from a start that is narrow or far away. So it first meets the rows without any."""
+    brief = [start._replace(max_steps=EFFORT.brief_steps) for start in starts]
+    fits = run_tuned_em(pilot.rows, pilot, brief, replace(settings, noise=None, on_pass=None), most_stages=1)
+    return [start if fit.failed else fit.resumed(start.max_steps) for start, fit in zip(starts, fits, strict=True)]
+
+
 def fit_given(
     rows: Rows,
     pilot: Pilot,
@@ -111,6 +119,8 @@ def fit_given(
             (start,) = tuned([Start(family, options.max_iter, statistics)], pilot, rows.survey.n_observations, settings)
             params = maximised(family, statistics, replace(settings, fixed=None, ridge=ridge), start.tuning)
             starts.append(Start(family, options.max_iter, statistics, given.laid_over(params)))
+        if guide is not None and options.max_iter:
+            starts = _drawn_to_the_rows(starts, pilot, settings)
     fits = run_tuned_em(rows, pilot, starts, settings)
     if any(fit.failed for fit in fits):
         raise ValueError(SINGULAR)

@@ -31,6 +31,7 @@ _MOST_SHARE, _MOST_ROWS = 0.05, 300  # "Few" is within these, and within √n. M
 _REACH = 2  # times the distance of the farthest Gaussian row. From about there, BIC buys a row its own component.
 _TAIL = 20  # rows, from which the tail's index is estimated
 _FALSE_ALARMS = 0.02  # the share of power-law tails that leave such a gap
+_CHASM = 10  # times the next row's distance: a gap in any tail, since one with a finite variance leaves it under 1%
 _HUDDLE = 5  # rows. Fewer can be one mistake made several times.
 _ROUNDS = 4  # A wild row can hide a less wild one, which shows once it is gone.
 
@@ -76,7 +77,8 @@ def _as_if_left_out(places: _Places, fit: Fit, components: Array, n: float) -> A
     """
     own = components[places.labels]
     counts = n * (fit.statistics.weights[own] if fit.family.own_share else np.ones(len(own))) + fit.prior_strength
-    squares = places.distances[:, None]
+    # Wild rows that lie together widen it together. With a second component they would have taken that instead.
+    squares, counts = places.distances[:, None], counts / (_HUDDLE - 1 if fit.k == 1 else 1)
     if fit.family.is_spherical:
         counts = counts * fit.family.d
     elif not fit.family.full:  # Each column is widened on its own.
@@ -108,7 +110,10 @@ def _beyond_a_gap(distances: Array, most: int) -> int:
     spacings = np.arange(1, len(distances)) * -np.diff(np.log(distances))
     for j in range(min(most, len(spacings) - 1), 0, -1):
         tail = spacings[j : j + _TAIL]
-        if spacings[j - 1] > tail.sum() * ((j * (j + 1) / _FALSE_ALARMS) ** (1 / len(tail)) - 1):
+        if (
+            spacings[j - 1] > tail.sum() * ((j * (j + 1) / _FALSE_ALARMS) ** (1 / len(tail)) - 1)
+            or distances[j - 1] > _CHASM**2 * distances[j]
+        ):
             return j
     return 0
 
@@ -187,6 +192,12 @@ class _Inquiry:
         beyond = order[: _beyond_a_gap(places.distances[order], n_far)]
         frequencies = self.weights * self.survey.n_observations / self.survey.mass
         return np.isin(np.arange(len(is_far)), beyond[~_in_huddles(params, places, frequencies, beyond, self.reach)])
+
+
+def is_as_expected(fit: Fit, guide: Density) -> bool:
+    """Whether the noise took few rows besides those that the guide found. A start far from the rows loses them all."""
+    assert guide.noise is not None
+    return guide.noise.left_by(fit.params).share < guide.noise.share + _MOST_SHARE
 
 
 def find_wild_rows(fit: Fit, rows: Rows, pilot: Pilot, settings: Settings) -> Density | None:

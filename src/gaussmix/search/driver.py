@@ -190,10 +190,13 @@ class Search:
         """Each move has an estimate of its gain, and a cost in rounds."""
         (family, k), best, moves, turn = model, cell.fits[0], cell.moves, cell.failures
         is_alone = len(self.cells) == 1  # Otherwise the models next to it do the dearer moves' work.
+        price = (
+            0.0 if best.degeneracies and turn == 0 and is_alone else self.round_price(model)
+        )  # Soundness is worth it.
 
         def least(rounds: float) -> float:
             """The estimate, for each row, that pays for so many rounds."""
-            return ((behind + rounds * self.round_price(model)) / cell.credibility - cell.stake) / self.mass
+            return ((behind + rounds * price) / cell.credibility - cell.stake) / self.mass
 
         decay = EFFORT.decay**2 if self.terms.is_repeat else EFFORT.decay
         self.cells[model] = replace(cell, failures=turn + 1, credibility=cell.credibility * decay)
@@ -252,6 +255,8 @@ class Search:
         seeds: list[tuple[Model, Proposal]] = []
         if is_open((family, k + 1)):
             seeds.append(((family, k + 1), moves.grown(moves.first_cuts, 1)))
+            if is_winner and k > EFFORT.few:  # Among many cuts, chance may lead the ranking.
+                seeds.append(((family, k + 1), moves.grown(moves.cuts(1), 1)))
             if is_winner and moves.peeled is not None:
                 seeds.append(((family, k + 1), moves.grown(moves.peeled, 1)))
         if is_open((family, k - 1)):

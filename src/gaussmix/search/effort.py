@@ -25,6 +25,7 @@ class Effort:
     most_misfit: float = 0.02  # for each column; beyond it a few odd rows are the cause, which search can mend
     starts: int = 2  # for a lone model: the fewest that can disagree
     cheap_starts: int = 5  # instead, where their passes cost less than Python's overhead, or a tenth of the polish's
+    crowded_starts: int = 5  # times as many, where a prior keeps spare components alive: they can sit in many ways
     overhead: float = 2e4  # nanoseconds for each step of a batch, in Python
     few: int = 10  # components, up to which a fresh partition has a fair chance
     small_model: int = 60  # parameters, up to which fresh starts find whatever a simpler family would

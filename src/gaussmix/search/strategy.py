@@ -14,6 +14,7 @@ from gaussmix.data.rows.base import KEPT_VALUES, Rows
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Settings, Start
+from gaussmix.em.tuning.degeneracy import NO_ROWS
 from gaussmix.em.tuning.stages import MOST_STAGES
 from gaussmix.estep.density import Density
 from gaussmix.estep.pruned import EQUIVALENT, ShortlistedRows
@@ -58,6 +59,8 @@ class Strategy:
         self.options, self.settings, self.rng, self.guide = options, settings, rng, guide
         self.is_single = counts is not None and len(counts) * len(families) == 1
         self.is_bayesian = settings.hyperparameters is not None
+        if settings.hyperparameters is not None and settings.hyperparameters.concentration > 1:
+            self.options = replace(options, n_init=EFFORT.crowded_starts * options.n_init)
         self.many = counts[0] if counts and self.is_single and counts[0] >= EFFORT.many else 0
 
     def _search(
@@ -202,7 +205,7 @@ class Strategy:
         leaders, polished = [(search.best.family, search.best.k)], set[Model]()
         while leaders:
             final.race([start for model in leaders for start in self._carried(search, model, options.max_iter)])
-            if not pilot.complete:
+            if not pilot.complete or _has_empty(final):
                 final.run(allowed)
             fits = final.selection().fits
             polished.update(leaders, (model for model, fit in fits.items() if fit.converged))
@@ -217,9 +220,15 @@ class Strategy:
         return selection
 
 
+def _has_empty(search: Search) -> bool:
+    return search.best.statistics.weights.min() * search.mass < NO_ROWS * search.nat
+
+
 def _joined(earlier: Fit, later: Fit) -> Fit:
     """A run that went on, with its whole trace if both parts had the same objective."""
     is_plain = earlier.tuning.is_plain and later.tuning.is_plain
-    if later.n_stages == 1 and (later.n_steps == 0 or (is_plain and earlier.trace[-1] == later.trace[0])):
+    if later.n_stages == 1 and (
+        later.n_steps == 0 or (is_plain and math.isclose(earlier.trace[-1], later.trace[0], rel_tol=1e-12))
+    ):
         return later._replace(trace=np.append(earlier.trace[:-1], later.trace))
     return later
