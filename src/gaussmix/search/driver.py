@@ -68,8 +68,10 @@ class _Cell:
 
 
 class Search:
-    def __init__(self, terms: Terms, rng: np.random.Generator, misfit: float = EFFORT.assumed_misfit) -> None:
+    def __init__(self, terms: Terms, rng: np.random.Generator, misfit: float | None = None) -> None:
+        """`misfit` is what an earlier search of this data measured."""
         self.terms, self.rng, self.misfit = terms, rng, misfit
+        self._least_misfit = (misfit or 0.0) if terms.is_repeat else 0.0
         self.mass = terms.rows.survey.mass
         self.nat = self.mass / terms.rows.survey.n_observations  # in the units of the rows' weights
         self.cells: dict[Model, _Cell] = {}
@@ -92,7 +94,8 @@ class Search:
         scarcity = min(rows_needed * self.nat / self.mass, 1) if terms.settings.has_prior else 0
         unexplained = max(scarcity**2, EFFORT.least_chance) * family.n_parameters(k) * self.nat
         if not terms.serves_all:
-            unexplained += max(self.misfit, 0 if terms.dearness >= 1 else EFFORT.sample_misfit) * self.mass
+            misfit = EFFORT.assumed_misfit if self.misfit is None else max(self.misfit, self._least_misfit)
+            unexplained += max(misfit, 0 if terms.dearness >= 1 else EFFORT.sample_misfit) * self.mass
         return EFFORT.price * max(terms.dearness, 1) / terms.n_init * unexplained
 
     def round_price(self, model: Model) -> float:
@@ -179,7 +182,8 @@ class Search:
         for model, cell in self.cells.items():
             behind = max(selection.value(cell.fits[0]) - to_beat, 0) / 2
             is_contender = behind < sampling_noise(model) * self.nat + cell.stake
-            if is_contender and model[1] > 1:
+            # Under the bound a spare component empties, so the winner's moves reach the other sizes too.
+            if (behind == 0 if selection.criterion == BOUND else is_contender) and model[1] > 1:
                 starts += self._own_moves(model, cell, behind)
             if (is_contender or self.terms.serves_all) and not cell.has_seeded and (allowed or len(self.cells) > 1):
                 self.cells[model] = replace(self.cells[model], has_seeded=True)

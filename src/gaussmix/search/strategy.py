@@ -63,9 +63,7 @@ class Strategy:
             self.options = replace(options, n_init=EFFORT.crowded_starts * options.n_init)
         self.many = counts[0] if counts and self.is_single and counts[0] >= EFFORT.many else 0
 
-    def _search(
-        self, sample: ArrayRows, pilot: Pilot, misfit: float = EFFORT.assumed_misfit, is_repeat: bool = False
-    ) -> Search:
+    def _search(self, sample: ArrayRows, pilot: Pilot, misfit: float | None = None, is_repeat: bool = False) -> Search:
         """One whose runs are only precise enough to be ranked."""
         options, survey = self.options, sample.survey
         nat = survey.mass / survey.n_observations
