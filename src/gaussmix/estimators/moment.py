@@ -15,8 +15,8 @@ from gaussmix.data.rows.base import Rows
 from gaussmix.estimators.base import MixtureEstimator
 from gaussmix.inference.uncertainty import Bootstrap
 from gaussmix.moments.bootstrap import bootstrap_moments
-from gaussmix.moments.design import pilot_size
 from gaussmix.moments.fit import MomentOptions, MomentResult, fit_sketch, make_sketch
+from gaussmix.moments.guide import pilot_size
 from gaussmix.moments.sketch import Sketch
 from gaussmix.parameters.families import Family
 from gaussmix.progress import Progress
@@ -32,18 +32,18 @@ class MomentMixture(MixtureEstimator):
     Parameters
     ----------
     n_components : int, sequence of int or "auto", default=1
-        The number of components. It is chosen from the sketch, unless it is one number.
-    covariance_type : str, default="spherical"
+        The number of components. It is chosen on a pilot sample, unless it is one number.
+    covariance_type : str, default="auto"
         "spherical", "diag", "full" or "auto". "auto" chooses by BIC on a pilot sample. It means "spherical"
-        unless `test_functions="auto"`.
+        unless both `test_functions` and `solver` are "auto".
     test_functions : str or tuple, default="auto"
-        "auto" places them around a rough fit to a pilot sample. "per_point" (one for each of at most 50,000 rows) and
+        "auto" places them around EM's fit to a pilot sample. "per_point" (one for each of at most 50,000 rows) and
         "multiscale" (at sampled rows, with scales of 0.3, 1 and 3 times s₀) are the published strategies. A pair
         `(centers, scales)` gives your own, as in `Sketch`.
     n_test_functions : int or "auto", default="auto"
         How many there are. Only for `test_functions="auto"` and "multiscale".
     solver : str, default="auto"
-        "auto" is weighted Gauss-Newton with a search for the best optimum. "alternating" is the published procedure,
+        "auto" minimises the moments' χ² plus a pull toward that fit. "alternating" is the published procedure,
         which has no full covariances and sets no outliers aside.
     bandwidth : float or "auto", default="auto"
         The scale s₀, in median nearest-neighbour distances. Only for the published strategies.
@@ -117,7 +117,7 @@ class MomentMixture(MixtureEstimator):
         self,
         n_components: Any = 1,
         *,
-        covariance_type: str = "spherical",
+        covariance_type: str = "auto",
         test_functions: Any = "auto",
         n_test_functions: Any = "auto",
         solver: str = "auto",
@@ -252,10 +252,9 @@ class MomentMixture(MixtureEstimator):
     ) -> Self:
         info = result.mixture.fit_info
         self.sketch_, self.loss_history_, self._early = sketch, result.losses, early
-        self.outlier_fraction_ = info["outlier_fraction"]
         self.converged_ = info["converged"]
         self.n_iter_ = info["n_iter"]
-        self._first_outliers = self.outlier_fraction_ if first_outliers is None else first_outliers
+        self._first_outliers = info["outlier_fraction"] if first_outliers is None else first_outliers
         if self.verbose:
             print(f"{sketch!r}: loss {result.losses[-1]:.6g} after {self.n_iter_} iterations.")
         self._adopt(result.mixture, Family(info["covariance_type"], result.mixture.n_features), dtype, result.warnings)

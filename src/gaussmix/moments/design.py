@@ -1,66 +1,47 @@
-"""The default test functions, which are placed around a rough fit."""
+"""The default test functions, which are placed around a guide."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from gaussmix.arrays import Array
 from gaussmix.checks import check_choice, check_count
 from gaussmix.data.rows.base import Rows
-from gaussmix.distribution.mixture import Mixture
+from gaussmix.em.options import component_counts
 from gaussmix.em.pilot import Pilot
-from gaussmix.moments.rough import robust_fit
+from gaussmix.moments.guide import Guide, draw_pilot, fit_guide, pilot_size
 from gaussmix.parameters.families import Family
 
 COVARIANCE_TYPES = ("spherical", "diag", "full", "auto")
 MOST_TEST_FUNCTIONS = 4000  # The solver's weights are a J × J matrix.
-_LEAST_PER_COMPONENT = 48
+_MOST_PARAMETERS = 2 * MOST_TEST_FUNCTIONS // 3  # which leaves a third of the moments to measure the misfit
+_LEAST_PER_COMPONENT = 48  # In few columns test functions are cheap, and more of them tell neighbours apart.
+_PER_SHAPE_PARAMETER = 3
 # The tight frames: each one's scale in local standard deviations, and how far it is set back.
 _FRAMES = (2.3, 0.0), (1.6, 0.0), (2.3, 0.4), (1.1, 0.0), (1.6, 0.4)
-_TIGHTNESS = 0.08
-_SPREAD_WIDTHS = 0.8, 1.6, 0.8, 3.2
-
-
-def refuse_gaps(values: Array) -> None:
-    if np.isnan(values).any():
-        raise ValueError(
-            "The data has missing values (NaN), and the method of moments needs whole rows. "
-            "Use GaussianMixture (--method em), which fits through them."
-        )
-
-
-def pilot_size(k: int | None) -> int:
-    return max(4000, 200 * (k or 0))
-
-
-def draw_pilot(rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
-    sample = rows.sample(size, rng)
-    if not len(sample.values):
-        raise ValueError("Every row is empty or has zero weight, so there is nothing to fit.")
-    refuse_gaps(sample.values)
-    return Pilot(rows, sample._replace(weights=sample.weights / min(sample.weights.mean(), 1)))
-
-
-def _is_feasible(family: Family, k: int) -> bool:
-    return 1.5 * family.n_parameters(k) <= MOST_TEST_FUNCTIONS
+_TIGHTNESS = 0.08  # of a standard deviation in each column: near enough that differences act as derivatives
+_SPREAD_WIDTHS = 0.8, 1.6, 0.8, 3.2  # of the further frames, an octave apart
 
 
 def _check_size(family: Family, k: int) -> None:
-    if not _is_feasible(family, k):
+    if family.n_parameters(k) > _MOST_PARAMETERS:
         raise ValueError(
             f"{k} {family.name} components in {family.d} columns have {family.n_parameters(k):,} parameters, and the "
-            f"method of moments is limited to {int(MOST_TEST_FUNCTIONS / 1.5):,}. Use a simpler covariance type, or EM."
+            f"method of moments is limited to {_MOST_PARAMETERS:,}. Use a simpler covariance type, or EM."
         )
 
 
-@dataclass(frozen=True)
-class Guide:
-    """The rough fit that a sketch was designed on, and the pilot's share of junk."""
-
-    mixture: Mixture
-    junk: float
-    has_background: bool  # whether enough junk lies under the test functions to show in the moments
+def _guide_within_limit(
+    pilot: Pilot, families: list[Family], counts: list[int] | None, rng: np.random.Generator
+) -> Guide:
+    """The families are in order of size."""
+    families = [family for family in families if family.n_parameters(max(counts or [1])) <= _MOST_PARAMETERS]
+    guide = fit_guide(pilot, families, counts, rng)
+    family, k = Family(guide.mixture._kind, pilot.d), guide.mixture.n_components
+    if family.n_parameters(k) > _MOST_PARAMETERS and family in families[1:]:
+        return _guide_within_limit(pilot, families[: families.index(family)], counts, rng)
+    _check_size(family, k)
+    return guide
 
 
 def _frames(
@@ -74,6 +55,7 @@ def _frames(
     k, d = means.shape
     widths, setbacks = np.resize(_FRAMES, (n_frames, 2)).T
     tight = np.arange(n_frames) < len(_FRAMES)
+    # A row's squared distance varies as √d, so a scale that grows as d^¼ weighs a group's rows as evenly in any d.
     widths = size * max(1, (d / 2) ** 0.25) * np.where(tight, widths, np.resize(_SPREAD_WIDTHS, n_frames))
     corners = np.append(np.linalg.qr(rng.standard_normal((d, d)))[0], np.zeros((1, d)), axis=0)
     corners = _TIGHTNESS * np.sqrt(d) * size * (corners - corners.mean(axis=0))
@@ -87,51 +69,41 @@ def _frames(
     return centres.reshape(-1, d), np.repeat(widths, d + 1)
 
 
+def _place(guide: Guide, pilot: Pilot, most: int | None, count: int | None, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Centres and scales. The centres are not rows, since a row would bias its own test function."""
+    mixture, d = guide.mixture, pilot.d
+    family, weights, k = Family(mixture._kind, d), mixture.weights, mixture.n_components
+    # Bumps are stretched to the groups' typical width in each column, so that the columns' units do not matter.
+    units = np.ones(d) if family.is_spherical else np.exp(0.5 * weights @ np.log(mixture.variances))
+    sizes = np.sqrt((mixture.variances / units**2).mean(axis=1))
+    middle = np.exp(weights @ np.log(sizes))
+    sizes = np.maximum(sizes, middle / np.sqrt(1 + weights * pilot.n))  # A few rows may be close by chance.
+
+    each = len(_FRAMES) * (d + 1) + _PER_SHAPE_PARAMETER * (family.n_covariance_parameters(1) - 1)
+    count = count or min(max(most or k, 2) * max(each, _LEAST_PER_COMPONENT), MOST_TEST_FUNCTIONS)
+    roots = np.linalg.cholesky(mixture._matrices()) / units[:, None]
+    n_frames = math.ceil(count / (k * (d + 1)))
+    parts = [_frames(mixture.means / units, c, roots[c], sizes[c], n_frames, rng) for c in range(k)]
+    centres = np.stack([part[0] for part in parts], axis=1).reshape(-1, d)[:count] * units
+    widths = np.stack([part[1] for part in parts], axis=1).ravel()[:count]
+    scales = middle * 2 ** (np.round(2 * np.log2(widths / middle)) / 2)  # Few distinct scales make weighting cheap.
+    return centres, scales if family.is_spherical else np.outer(scales, units)
+
+
 def design(
-    rows: Rows, least: int, most: int | None, covariance_type: str, count: int | None, rng: np.random.Generator
-) -> tuple[Array, Array, Guide]:
-    """Centres and scales around a rough fit. They are not rows, since a row would bias its own test function."""
+    rows: Rows, counts: list[int] | None, covariance_type: str, count: int | None, rng: np.random.Generator
+) -> tuple[Array, Array, Guide, Pilot]:
+    """Centres and scales, with the guide and the pilot that they came from. `counts` is None for "auto"."""
     check_choice("covariance_type", covariance_type, COVARIANCE_TYPES)
-    for name, value in ("max_components", most), ("n_test_functions", count):
-        check_count(name, 1 if value is None else value, 1)
-    d = rows.n_columns
+    check_count("n_test_functions", 1 if count is None else count, 1)
+    d, most = rows.n_columns, counts[-1] if counts else None
     names = [covariance_type] if covariance_type != "auto" else COVARIANCE_TYPES[: 3 if d > 1 else 1]
     families = [Family(name, d) for name in names]
     _check_size(families[0], most or 1)
     pilot = draw_pilot(rows, pilot_size(most), rng)
     # Its own stream: how many draws the search takes can hang on rounding, and the centres must not.
     placing = np.random.default_rng(rng.integers(2**63))
-    if covariance_type == "full" and pilot.n < least * (d + 1):
-        raise ValueError(
-            f"{least} full covariances in {d} columns need {least * (d + 1)} rows, but there are {pilot.n}. Use "
-            "'diag' or 'spherical'."
-        )
-    families = families[:1] + [family for family in families[1:] if not family.full or pilot.n >= 2 * least * (d + 1)]
-    fits = {
-        family: robust_fit(pilot, family, least, most, rng) for family in families if _is_feasible(family, most or 1)
-    }
-    family = min(fits, key=lambda family: (not _is_feasible(family, len(fits[family].params)), fits[family].bic))
-    params, junk, log_flat = fits[family].params, fits[family].junk, fits[family].log_flat
-    _check_size(family, len(params))
-    rough = Mixture._from_parameters(params[np.argsort(params.means[:, 0], kind="stable")], family, None)
-    weights, variances, k = rough.weights, rough.variances, rough.n_components
-
-    typical = np.exp(0.5 * weights @ np.log(variances))
-    typical[pilot.constant] = typical[~pilot.constant].min() if not pilot.constant.all() else typical.max()
-    units = typical if typical.max() > 3 * typical.min() else np.ones(d)
-    sizes = np.sqrt((variances / units**2).mean(axis=1))
-    # A component on a few rows may be thin by chance, and one on a rounded value is thinner than the data.
-    middle = np.exp(weights @ np.log(sizes))
-    sizes = np.maximum(sizes, np.maximum(middle / np.sqrt(1 + weights * pilot.n), 0.7 * np.median(pilot.step / units)))
-
-    each = max(_LEAST_PER_COMPONENT, len(_FRAMES) * (d + 1) + 3 * (family.n_covariance_parameters(1) - 1))
-    count = count or min(max((most or k) * each, 2 * _LEAST_PER_COMPONENT), MOST_TEST_FUNCTIONS)
-    roots = np.linalg.cholesky(rough._matrices()) / units[:, None]
-    n_frames = math.ceil(count / (k * (d + 1)))
-    parts = [_frames(rough.means / units, c, roots[c], sizes[c], n_frames, placing) for c in range(k)]
-    centres = np.stack([part[0] for part in parts], axis=1).reshape(-1, d)[:count] * units
-    widths = np.stack([part[1] for part in parts], axis=1).ravel()[:count]
-    scales = middle * 2 ** (np.round(2 * np.log2(widths / middle)) / 2)  # Few distinct scales make weighting cheap.
-    junk_felt = math.log(junk) + log_flat + np.log(math.sqrt(2 * math.pi) * scales.max() * units).sum()
-    guide = Guide(rough, float(junk), bool(junk * pilot.n > 10 and junk_felt > math.log(1e-4)))
-    return centres, scales if (units == 1).all() else np.outer(scales, units), guide
+    if pilot.n <= d:  # A matrix would be mostly its prior.
+        families = families[:2]
+    guide = _guide_within_limit(pilot, families, component_counts(counts or "auto", pilot.n), rng)
+    return *_place(guide, pilot, most, count, placing), guide, pilot

@@ -16,6 +16,12 @@ def flat_moments(functions: SphericalTestFunctions) -> Array:
     return (functions.squares / functions.squares.max()) ** (functions.centres.shape[1] / 2)
 
 
+def flat_level(functions: SphericalTestFunctions, log_density: float) -> float:
+    """The largest test function's expectation under a flat density, which cannot exceed that of the rows it holds."""
+    log_volume = np.log(np.sqrt(2 * np.pi * functions.squares.max()) * functions.units).sum()
+    return float(np.exp(min(log_density + log_volume, 0)))
+
+
 @dataclass(frozen=True)
 class MomentModel:
     """In the test functions' units. `variances` (k, d) lie along `axes` (k, d, d), or along the columns."""
@@ -88,7 +94,7 @@ class MomentModel:
 
     def pull_toward(self, anchor: MomentModel) -> tuple[Array, Array, Array]:
         """Each component's deviance per row drawn from the anchor's, and its slope and curvature in a step."""
-        (k, d), deviations = self.means.shape, np.sqrt(self.variances)
+        (k, d), excess, deviations = self.means.shape, self.weights / anchor.weights, np.sqrt(self.variances)
         gaps, ones = anchor.means - self.means, np.ones((k, 1))
         if self.axes is None or anchor.axes is None:
             gaps = gaps / deviations
@@ -99,11 +105,12 @@ class MomentModel:
             second = roots @ roots.mT + gaps[:, :, None] * gaps[:, None]
             spreads, crossed = np.diagonal(second, axis1=1, axis2=2), second[:, *np.tril_indices(d, -1)]
         divergences = (spreads - 1 + np.log(self.variances / anchor.variances)).sum(axis=1)
+        divergences += 2 * (excess - 1 - np.log(excess))  # The count of those rows is Poisson.
         stretch, firmness = (spreads - 1) / 2, np.full((k, d), 0.5)
         if self.kind == "spherical":
             stretch, firmness = stretch.sum(axis=1, keepdims=True), d / 2 * ones
-        curvature = np.hstack([0 * ones, np.ones((k, d)), firmness, np.ones(crossed.shape)])
-        return divergences, np.hstack([0 * ones, gaps, stretch, crossed]), curvature
+        curvature = np.hstack([excess[:, None], np.ones((k, d)), firmness, np.ones(crossed.shape)])
+        return divergences, np.hstack([1 - excess[:, None], gaps, stretch, crossed]), curvature
 
     def moved(self, step: Array) -> MomentModel:
         """A step holds log weights, means in standard deviations, log covariances, and last the background."""

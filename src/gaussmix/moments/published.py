@@ -4,7 +4,7 @@ import numpy as np
 
 from gaussmix.arrays import Array
 from gaussmix.data.rows.base import Rows
-from gaussmix.moments.design import draw_pilot, pilot_size
+from gaussmix.moments.guide import draw_pilot, pilot_size
 
 MOST_POINTS = 50_000
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gaussmix.arrays import Array
-from gaussmix.checks import checked_names, frozen, make_rng
+from gaussmix.checks import check_count, checked_names, frozen, make_rng
 from gaussmix.data.inputs import as_rows, check_columns
 from gaussmix.data.rows.base import Rows, Summary
 from gaussmix.data.rows.block import Block, counted_weights
@@ -19,8 +20,10 @@ from gaussmix.distribution.test_functions import checked_test_functions
 from gaussmix.estep.base import EStep
 from gaussmix.estep.choice import choose_e_step
 from gaussmix.files import PathLike, reading_document, write_document
-from gaussmix.moments.design import Guide, design, refuse_gaps
+from gaussmix.moments.design import design
+from gaussmix.moments.guide import Guide, pilot_size, refuse_gaps
 from gaussmix.parameters.layout import Factors, Layout
+from gaussmix.parameters.noise import Noise
 
 FORMAT_VERSION = 1
 
@@ -29,6 +32,32 @@ def _block_sums(e_step: type[EStep], functions: Factors, block: Block) -> Summar
     if block.has_gaps:
         refuse_gaps(block.values[counted_weights(block) > 0])
     return e_step.sketch(functions, block)
+
+
+def _guide_entry(guide: Guide) -> dict[str, Any]:
+    noise = guide.noise
+    return {
+        "junk": noise.share,
+        "has_background": noise.share > 0 and noise.depth == 0,  # Only release 0.1 reads this.
+        "log_widths": noise.log_widths.tolist(),
+        "depth": noise.depth,
+        "n_rows": guide.n_rows,
+        "moments": None if guide.moments is None else guide.moments.tolist(),
+        **guide.mixture._parameters(),
+    }
+
+
+def _read_guide(entry: dict[str, Any], sketch: Sketch) -> Guide:
+    """Files from release 0.1 have only the mixture and its share of junk."""
+    mixture, (count, d) = Mixture(entry["weights"], entry["means"], entry["covariances"]), sketch.centers.shape
+    log_widths = np.array(frozen("log_widths", entry.get("log_widths", sketch._log_widths())))
+    noise = Noise(float(entry["junk"]), log_widths, float(entry.get("depth", 0)))
+    n_rows = float(entry.get("n_rows", min(pilot_size(None), sketch._n_rows or np.inf)))
+    moments = None if entry.get("moments") is None else frozen("moments", entry["moments"])
+    is_shaped = mixture.n_features == d and log_widths.shape == (d,) and (moments is None or moments.shape == (count,))
+    if not (is_shaped and 0 <= noise.share < 1 and np.isfinite(noise.depth) and 0 < n_rows < np.inf):
+        raise ValueError("its guide does not match its test functions.")
+    return Guide(mixture, noise, n_rows, moments)
 
 
 class Sketch:
@@ -78,7 +107,7 @@ class Sketch:
         max_components: int | None,
         random_state: Any = None,
         *,
-        covariance_type: str = "spherical",
+        covariance_type: str = "auto",
         n_test_functions: int | None = None,
     ) -> Sketch:
         """An empty sketch whose test functions suit data like `pilot_rows`.
@@ -91,7 +120,7 @@ class Sketch:
             The most components that you will fit. With None, the pilot decides how many groups to cover.
         random_state : int or Generator or RandomState, default=None
             The source of random numbers. None draws from NumPy's global state.
-        covariance_type : str, default="spherical"
+        covariance_type : str, default="auto"
             The family to design for: "spherical", "diag", "full", or "auto" to choose by BIC on the pilot.
         n_test_functions : int, default=None
             How many to place. None suits the number to the model, up to 4,000.
@@ -101,18 +130,24 @@ class Sketch:
         Sketch
             The empty sketch. Update a `copy.copy` of it on each shard, so that the results add.
         """
-        return cls._designed(
-            as_rows(pilot_rows), 1, max_components, covariance_type, n_test_functions, make_rng(random_state)
-        )
+        check_count("max_components", 1 if max_components is None else max_components, 1)
+        counts = None if max_components is None else list(range(1, max_components + 1))
+        return cls._designed(as_rows(pilot_rows), counts, covariance_type, n_test_functions, make_rng(random_state))
 
     @classmethod
     def _designed(
-        cls, rows: Rows, least: int, most: int | None, kind: str, count: int | None, rng: np.random.Generator
+        cls, rows: Rows, counts: list[int] | None, kind: str, count: int | None, rng: np.random.Generator
     ) -> Sketch:
-        centers, scales, guide = design(rows, least, most, kind, count, rng)
+        centers, scales, guide, pilot = design(rows, counts, kind, count, rng)
         sketch = cls(centers, scales)
-        sketch.feature_names, sketch._guide = rows.names, guide
+        sketch._guide = replace(guide, moments=cls(centers, scales).update(pilot.rows).moments)
+        sketch.feature_names = rows.names
         return sketch
+
+    def _log_widths(self) -> Array:
+        """Of the box that the test functions reach."""
+        reach = self._scales.reshape(len(self._scales), -1)
+        return np.log((self._centers + reach).max(axis=0) - (self._centers - reach).min(axis=0))
 
     @property
     def centers(self) -> Array:
@@ -211,12 +246,7 @@ class Sketch:
             "feature_names": self.feature_names,
             "n_rows": self._n_rows,
             "total_weight": self._mass,
-            "guide": self._guide
-            and {
-                "junk": self._guide.junk,
-                "has_background": self._guide.has_background,
-                **self._guide.mixture._parameters(),
-            },
+            "guide": self._guide and _guide_entry(self._guide),
             "centers": self._centers.tolist(),
             "scales": self._scales.tolist(),
             "sums": self._sums.tolist(),
@@ -242,12 +272,7 @@ class Sketch:
             sketch._sums = frozen("sums", document["sums"])
             sketch._mass = float(document["total_weight"])
             sketch._n_rows = int(document["n_rows"])
-            if guide := document["guide"]:
-                sketch._guide = Guide(
-                    Mixture(guide["weights"], guide["means"], guide["covariances"]),
-                    float(guide["junk"]),
-                    bool(guide["has_background"]),
-                )
+            sketch._guide = _read_guide(document["guide"], sketch) if document["guide"] else None
             sketch.feature_names = checked_names(document["feature_names"], sketch._centers.shape[1])
             within = (
                 sketch._sums.min(initial=0) >= 0 and sketch._sums.max(initial=0) <= sketch._mass * (1 + 1e-9) < np.inf
