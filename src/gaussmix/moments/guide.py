@@ -13,7 +13,7 @@ from gaussmix.distribution.mixture import Mixture
 from gaussmix.distribution.modes import find_modes
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
-from gaussmix.fitting.fit import Result, fit_mixture
+from gaussmix.fitting.fit import fit_mixture
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.noise import Noise
 from gaussmix.search.background import box_widths
@@ -73,33 +73,54 @@ def _is_junk(pilot: Pilot, mixture: Mixture) -> bool:
     return bool(is_even or (_spreads(values, taken) >= _FAR * _spreads(values, pilot.weights - taken)).all())
 
 
-def _without_patches(result: Result, rows: Rows, options: Options, rng: np.random.Generator) -> Result:
-    """With fewer components, if the others add no peak and only mend a small misfit in the groups' shapes."""
-    table, best = result.selection, result.fit
-    counts, likelihoods = np.asarray(table["n_components"]), np.asarray(table["log_likelihood"])
-    loss = (best.log_likelihood - likelihoods) / rows.survey.mass
-    is_enough = (counts < best.k) & (loss < _SMALL_MISFIT * rows.n_columns)
-    if is_enough.any():
-        is_enough &= counts >= len(find_modes(result.mixture._density, 0.0)[0])
-    if not is_enough.any():
-        return result
-    fewer = Options(int(counts[is_enough].min()), options.covariance_type, noise=options.noise)
-    return fit_mixture(rows, fewer, rng)
-
-
 def fit_by_em(
-    rows: Rows, families: list[Family], counts: list[int] | None, noise: bool | str, rng: np.random.Generator
+    rows: Rows, family: Family, counts: list[int] | None, noise: bool | str, rng: np.random.Generator
 ) -> Mixture:
-    options = Options(counts or "auto", [family.name for family in families], noise=noise)
-    return _without_patches(fit_mixture(rows, options, rng), rows, options, rng).mixture
+    """By BIC, but without components that add no peak and only mend a small misfit in the groups' shapes."""
+    result = fit_mixture(rows, Options(counts or "auto", family.name, noise=noise), rng)
+    tried, likelihoods = result.selection["n_components"], result.selection["log_likelihood"]
+    loss = (result.fit.log_likelihood - likelihoods) / rows.survey.mass
+    is_enough = (tried < result.fit.k) & (loss < _SMALL_MISFIT * family.d)
+    if is_enough.any():
+        is_enough &= tried >= len(find_modes(result.mixture._density, 0.0)[0])
+    if is_enough.any():
+        result = fit_mixture(rows, Options(int(tried[is_enough].min()), family.name, noise=noise), rng)
+    return result.mixture
+
+
+def _as_spheres(pilot: Pilot, mixture: Mixture, noise: bool | str, rng: np.random.Generator) -> Mixture:
+    start = {"weights_init": mixture.weights, "means_init": mixture.means}
+    precisions = 1 / mixture.variances.mean(axis=1)
+    options = Options(mixture.n_components, "spherical", noise=noise, precisions_init=precisions, **start)
+    return fit_mixture(pilot.rows, options, rng).mixture
+
+
+def _shows_correlations(pilot: Pilot, mixture: Mixture) -> bool:
+    """Whether AIC would pay for them within the components' own rows. If not, a search is not worth its cost."""
+    k, d = mixture.means.shape
+    labels = mixture._density.score(pilot.values).labels.astype(np.intp)
+    if mixture._noise:
+        labels[mixture._with_noise.noise_probabilities(pilot.rows) > 0.5] = k
+    groups = pilot.statistics(labels, k + 1, True)[:k]
+    groups = groups[groups.weights * pilot.n > d]
+    groups.variances[:] += pilot.floor[:-1]
+    gains = np.log(groups.variances).sum(axis=1) - np.linalg.slogdet(groups.covariances)[1]
+    return not len(groups) or bool(pilot.mass * groups.weights @ gains > len(groups) * d * (d - 1))
 
 
 def fit_guide(pilot: Pilot, families: list[Family], counts: list[int] | None, rng: np.random.Generator) -> Guide:
-    mixture = fit_by_em(pilot.rows, families, counts, True, rng)
-    noise = mixture._noise
-    if noise is not None and noise.share * pilot.mass < 0.5:  # It took no row, so this is the plain fit already.
-        noise = None
-    elif not _is_junk(pilot, mixture):
-        mixture = fit_by_em(pilot.rows, families, counts, "auto", rng)
-        noise = mixture._noise
-    return Guide(mixture, noise or Noise(0.0, box_widths(pilot.rows, pilot)), pilot.n)
+    """`families` is one, or the first few of spherical, diag and full.
+
+    Diagonal covariances then lead, since the columns' units do not matter to them. Spheres may only simplify their fit.
+    """
+    first = families[:2][-1]
+    noise: bool | str = True
+    mixture = fit_by_em(pilot.rows, first, counts, noise, rng)
+    if not _is_junk(pilot, mixture):
+        noise = "auto"
+        mixture = fit_by_em(pilot.rows, first, counts, noise, rng)
+    fits = [_as_spheres(pilot, mixture, noise, rng), mixture] if len(families) > 1 else [mixture]
+    if len(families) > 2 and _shows_correlations(pilot, mixture):
+        fits.append(fit_by_em(pilot.rows, families[2], counts, noise, rng))
+    best = min(fits, key=lambda fit: (fit._fit["degenerate"], fit._fit["bic"]))
+    return Guide(best, best._noise or Noise(0.0, box_widths(pilot.rows, pilot)), pilot.n)

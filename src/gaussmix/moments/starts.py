@@ -32,5 +32,5 @@ def find_starts(sketch: Sketch, family: Family, counts: list[int] | None, rng: n
     """They all have the number of components that the first stand-in chooses."""
     starts: list[Parameters] = []
     for rows in _stand_ins(sketch, rng):
-        starts.append(fit_by_em(rows, [family], [len(starts[0])] if starts else counts, False, rng)._density.params)
+        starts.append(fit_by_em(rows, family, [len(starts[0])] if starts else counts, False, rng)._density.params)
     return starts

@@ -32,12 +32,16 @@ def _products(
     return np.exp(np.maximum(logs, -300, out=logs), out=logs)
 
 
-def moment_covariance(functions: SphericalTestFunctions, model: MomentModel) -> Array:
-    """The test functions' covariance at one row, in the lower triangle. They must be in order of scale."""
+def second_moments(functions: SphericalTestFunctions, model: MomentModel) -> Array:
+    """E[ω·ω′] at one row, in the lower triangle. The test functions must be in order of scale.
+
+    It is their covariance if the count of rows is Poisson. That gives the same fit as a fixed count, since the weights'
+    sum is free, without the stiff direction that a known total makes.
+    """
     levels, firsts = np.unique(functions.squares, return_index=True)
     d, shares = functions.centres.shape[1], model.shares(functions)
     moments = model.moments(functions)
-    result = np.outer(moments, -moments / max(model.weights.sum(), 1))
+    result = np.zeros((len(moments), len(moments)), order="F")
     terms = [
         (model.offsets(functions, c), model.variances[c], np.log(model.weights[c]), share > _UNFELT * moments)
         for c, share in enumerate(shares)
@@ -54,7 +58,7 @@ def moment_covariance(functions: SphericalTestFunctions, model: MomentModel) -> 
         ]
         for a, (square, rows, near) in enumerate(groups):
             for other, columns, others in groups[: a + 1]:
-                result[_block(rows, columns)] += _products(near, others, square, other, variances, log_weight)
+                result[_block(rows, columns)] += _products(others, near, other, square, variances, log_weight).T
     return result
 
 
@@ -123,7 +127,7 @@ def weigh(
     deviations = np.sqrt(_variances(functions, model, observed, n) / n + blur**2 + 1e-200)
     weighting = Weighting(deviations, len(deviations))
     if len(deviations) <= MOST_TEST_FUNCTIONS and len(np.unique(functions.squares)) <= _MOST_LEVELS:
-        weighting = _correlated(moment_covariance(functions, model) / n, deviations, _SHRINKAGE + (blur / deviations) ** 2)
+        weighting = _correlated(second_moments(functions, model) / n, deviations, _SHRINKAGE + (blur / deviations) ** 2)
     if pattern is None:
         return weighting
     scores = weighting(pattern)
