@@ -10,7 +10,7 @@ from gaussmix.distribution.test_functions import SphericalTestFunctions
 from gaussmix.moments.alternating import Objective, alternate
 from gaussmix.moments.model import MomentModel
 from gaussmix.moments.newton import gauss_newton
-from gaussmix.moments.weighting import Weighting, moment_covariance
+from gaussmix.moments.weighting import Weighting, second_moments
 
 
 def setting(kind, count=12):
@@ -27,9 +27,7 @@ def test_closed_forms_match_numerical_integration(kind):
     masses = mixture.pdf(grid) * 0.01
     values = np.exp(-((grid[:, None] - centers) ** 2).sum(axis=2) / (2 * scales**2))
     np.testing.assert_allclose(mixture.kernel_moments(centers, scales), masses @ values, rtol=1e-9)
-    np.testing.assert_allclose(
-        moment_covariance(functions, model), np.cov(values.T, aweights=masses, ddof=0), atol=1e-10
-    )
+    np.testing.assert_allclose(np.tril(second_moments(functions, model)), np.tril(values.T * masses @ values), atol=1e-10)
     stretched = np.exp(-(((grid[:, None] - centers) / [1, 2]) ** 2).sum(axis=2) / (2 * scales**2))
     np.testing.assert_allclose(mixture.kernel_moments(centers, np.outer(scales, [1, 2])), masses @ stretched, rtol=1e-9)
 
@@ -58,7 +56,7 @@ def test_both_solvers_reach_one_minimiser_of_one_sketch():
     observed = Sketch(centers, scales).update(mixture.sample(500, 2)[0]).moments
     start = Objective(functions, model).model(0.2 * np.random.default_rng(0).normal(size=8))
     published = alternate(functions, observed, start, 200, 1e-12)
-    newton = gauss_newton(functions, observed, Weighting(np.ones(60)), start, 200, 1e-14)
+    newton = gauss_newton(functions, observed, Weighting(np.ones(60), 60), start, 200, 1e-14)
     np.testing.assert_allclose(
         published.model.to_parameters(functions).array, newton.model.to_parameters(functions).array, atol=1e-4
     )

@@ -17,9 +17,11 @@ MOST_TEST_FUNCTIONS = 4000  # The solver's weights are a J × J matrix.
 _MOST_PARAMETERS = 2 * MOST_TEST_FUNCTIONS // 3  # which leaves a third of the moments to measure the misfit
 _LEAST_PER_COMPONENT = 48  # In few columns test functions are cheap, and more of them tell neighbours apart.
 _PER_SHAPE_PARAMETER = 3
-# The tight frames: each one's scale in local standard deviations, and how far it is set back.
-_FRAMES = (2.3, 0.0), (1.6, 0.0), (2.3, 0.4), (1.1, 0.0), (1.6, 0.4)
-_TIGHTNESS = 0.08  # of a standard deviation in each column: near enough that differences act as derivatives
+# The tight frames: each one's scale in local standard deviations, and how far it is set back from the neighbours.
+# A search for the least asymptotic variance on overlapping spheres, in 10 and 30 columns, found them.
+_FRAMES = (2.2, 0.17), (1.66, 0.15), (2.06, -0.46), (1.2, 0.48)
+_TIGHTNESS = 0.15  # of a standard deviation in each column: near enough that differences act as derivatives
+_OVERSPREAD = 0.7  # over d: further centres are spread more widely than the rows, to reach the tails in few columns
 _SPREAD_WIDTHS = 0.8, 1.6, 0.8, 3.2  # of the further frames, an octave apart
 
 
@@ -52,19 +54,18 @@ def _frames(
     Differences within a tight frame measure a shift in every direction, with little noise from the spread. A
     frame set back from the neighbours sees less of them. Further frames are spread like the rows.
     """
-    k, d = means.shape
+    d = means.shape[1]
     widths, setbacks = np.resize(_FRAMES, (n_frames, 2)).T
     tight = np.arange(n_frames) < len(_FRAMES)
     # A row's squared distance varies as √d, so a scale that grows as d^¼ weighs a group's rows as evenly in any d.
     widths = size * max(1, (d / 2) ** 0.25) * np.where(tight, widths, np.resize(_SPREAD_WIDTHS, n_frames))
     corners = np.append(np.linalg.qr(rng.standard_normal((d, d)))[0], np.zeros((1, d)), axis=0)
     corners = _TIGHTNESS * np.sqrt(d) * size * (corners - corners.mean(axis=0))
-    scattered = (1 + 0.7 / d) * rng.standard_normal((n_frames, d + 1, d)) @ root.T
+    scattered = (1 + _OVERSPREAD / d) * rng.standard_normal((n_frames, d + 1, d)) @ root.T
     gaps = means[c] - means
-    away = (rng.standard_normal((n_frames, k)) / ((gaps**2).sum(axis=1) + size**2)) @ gaps
-    away *= (np.where(tight, setbacks, 0.0) * (widths**2 + size**2) / size / (np.linalg.norm(away, axis=1) + 1e-300))[
-        :, None
-    ]
+    away = gaps.T @ ((gaps**2).sum(axis=1) + size**2) ** -2.0  # mostly from the nearest neighbours
+    away /= np.linalg.norm(away) + 1e-300
+    away = np.outer(np.where(tight, setbacks, 0.0) * (widths**2 + size**2) / size, away)
     centres = means[c] + away[:, None] + np.where(tight[:, None, None], corners, scattered)
     return centres.reshape(-1, d), np.repeat(widths, d + 1)
 

@@ -14,14 +14,15 @@ from gaussmix.distribution.modes import find_modes
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.fitting.fit import fit_mixture
+from gaussmix.moments.junk import in_far_tails, is_junk
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.noise import Noise
 from gaussmix.search.background import box_widths
 
 _LEAST_PILOT = 4000  # rows: a group with 0.5% of the data still has 20 of them
 _PILOT_PER_COMPONENT = 200
-_MOST_JUNK = 0.5  # Beyond it, the family does not suit the data, and a flat box only suits it less badly.
-_FAR = 2  # times the groups' joint spread, which their own tails do not reach
+_MOST_TRIMS = 4  # each of which takes a power-law tail of junk in by several times
+_NO_ROW = 0.5  # rows. A background that takes less leaves the plain fit.
 _SMALL_MISFIT = 0.02  # nats for each row: what a Gaussian loses on Student's t with 8 degrees of freedom
 
 
@@ -51,26 +52,6 @@ def draw_pilot(rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
         raise ValueError("Every row is empty or has zero weight, so there is nothing to fit.")
     refuse_gaps(sample.values)
     return Pilot(rows, sample._replace(weights=sample.weights / min(sample.weights.mean(), 1)))
-
-
-def _spreads(values: Array, weights: Array) -> Array:
-    return np.ptp(np.quantile(values, [0.25, 0.75], axis=0, weights=weights, method="inverted_cdf"), axis=0)
-
-
-def _is_junk(pilot: Pilot, mixture: Mixture) -> bool:
-    """Whether the rows that the background took are junk: spread evenly, or much more widely than the groups.
-
-    On real tables it takes the groups' tails, or a whole diffuse class, and those are neither.
-    """
-    noise, values = mixture._noise, pilot.values
-    if noise is None or noise.share > _MOST_JUNK:
-        return False
-    taken = pilot.weights * mixture._with_noise.noise_probabilities(pilot.rows)
-    if taken.sum() < math.sqrt(pilot.mass):  # So few rows show no shape. The engine has a test for wild ones.
-        return False
-    variances = np.average((values - np.average(values, 0, taken)) ** 2, 0, taken) + pilot.floor[:-1]
-    is_even = noise.log_widths.sum() < 0.5 * np.log(2 * math.pi * math.e * variances).sum()  # than a Gaussian
-    return bool(is_even or (_spreads(values, taken) >= _FAR * _spreads(values, pilot.weights - taken)).all())
 
 
 def fit_by_em(
@@ -108,19 +89,39 @@ def _shows_correlations(pilot: Pilot, mixture: Mixture) -> bool:
     return not len(groups) or bool(pilot.mass * groups.weights @ gains > len(groups) * d * (d - 1))
 
 
+def _beside_junk(
+    pilot: Pilot, family: Family, counts: list[int] | None, rng: np.random.Generator
+) -> tuple[Mixture, Pilot, bool | str]:
+    """A fit with a background if there is junk, the rows that it is of, and the `noise` option that suits them."""
+    core = pilot
+    for trims in range(_MOST_TRIMS + 1):
+        mixture = fit_by_em(core.rows, family, counts, True, rng)
+        probabilities = mixture._with_noise.noise_probabilities(core.rows)
+        if probabilities.sum() < _NO_ROW:
+            return mixture, core, True
+        if not trims and not is_junk(pilot, probabilities):
+            return fit_by_em(pilot.rows, family, counts, "auto", rng), pilot, "auto"
+        is_far = in_far_tails(core, probabilities)
+        if trims == _MOST_TRIMS or not is_far.any() or (~is_far).sum() < max(counts or [1]):
+            break
+        core = core.only(~is_far)
+    return mixture, core, True
+
+
 def fit_guide(pilot: Pilot, families: list[Family], counts: list[int] | None, rng: np.random.Generator) -> Guide:
     """`families` is one, or the first few of spherical, diag and full.
 
     Diagonal covariances then lead, since the columns' units do not matter to them. Spheres may only simplify their fit.
     """
-    first = families[:2][-1]
-    noise: bool | str = True
-    mixture = fit_by_em(pilot.rows, first, counts, noise, rng)
-    if not _is_junk(pilot, mixture):
-        noise = "auto"
-        mixture = fit_by_em(pilot.rows, first, counts, noise, rng)
-    fits = [_as_spheres(pilot, mixture, noise, rng), mixture] if len(families) > 1 else [mixture]
-    if len(families) > 2 and _shows_correlations(pilot, mixture):
-        fits.append(fit_by_em(pilot.rows, families[2], counts, noise, rng))
+    first, core, option = _beside_junk(pilot, families[:2][-1], counts, rng)
+    fits = [_as_spheres(core, first, option, rng), first] if len(families) > 1 else [first]
+    if len(families) > 2 and _shows_correlations(core, first):
+        fits.append(fit_by_em(core.rows, families[2], counts, option, rng))
     best = min(fits, key=lambda fit: (fit._fit["degenerate"], fit._fit["bic"]))
-    return Guide(best, best._noise or Noise(0.0, box_widths(pilot.rows, pilot)), pilot.n)
+    noise, kept = best._noise or Noise(0.0, box_widths(pilot.rows, pilot)), core.mass / pilot.mass
+    if core is not pilot:  # The trimmed rows add to the junk's share, but not to its level.
+        share = 1 - kept + kept * noise.share
+        noise = Noise(share, noise.log_widths, math.log(share / (kept * noise.share)))
+    elif option is True and noise.share * pilot.n < _NO_ROW:
+        noise = noise._replace(share=0.0)
+    return Guide(best, noise, pilot.n)

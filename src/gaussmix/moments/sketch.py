@@ -38,7 +38,7 @@ def _guide_entry(guide: Guide) -> dict[str, Any]:
     noise = guide.noise
     return {
         "junk": noise.share,
-        "has_background": noise.share > 0 and noise.depth == 0,  # Only release 0.1 reads this.
+        "has_background": noise.share * guide.n_rows > guide.n_rows**0.5,  # Only release 0.1 reads this.
         "log_widths": noise.log_widths.tolist(),
         "depth": noise.depth,
         "n_rows": guide.n_rows,
