@@ -38,3 +38,21 @@ def test_a_stream_that_moves_out_of_cover_is_reported():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("n", [1000, 10_000])
+@pytest.mark.parametrize("functions", ["auto", "multiscale"])
+def test_outliers_are_named_and_a_saved_model_keeps_them(n, functions, tmp_path):
+    X = groups(0, [[0, 0], [6, 0]], [n // 2, n // 2])[0]
+    X[: n // 10] = np.random.default_rng(0).uniform(-40, 40, (n // 10, 2))
+    fit = MomentMixture(2, test_functions=functions, random_state=0).fit(X)
+    is_out = fit.outlier_probability(X) > 0.5
+    assert is_out[: n // 10].mean() > 0.9 and is_out[n // 10 :].mean() < 0.01
+    fit.mixture_.save(tmp_path / "m.json")
+    assert np.array_equal(Mixture.load(tmp_path / "m.json")._with_noise.score(X).log_densities, fit.score_samples(X))
+
+
+def test_the_family_is_chosen_unless_the_procedure_is_the_published_one(faithful):
+    assert MomentMixture(2, random_state=0).fit(faithful).covariance_type_ == "full"
+    for published in {"solver": "alternating"}, {"test_functions": "per_point"}:
+        assert MomentMixture(2, random_state=0, **published).fit(faithful).covariance_type_ == "spherical"

@@ -27,7 +27,9 @@ def test_closed_forms_match_numerical_integration(kind):
     masses = mixture.pdf(grid) * 0.01
     values = np.exp(-((grid[:, None] - centers) ** 2).sum(axis=2) / (2 * scales**2))
     np.testing.assert_allclose(mixture.kernel_moments(centers, scales), masses @ values, rtol=1e-9)
-    np.testing.assert_allclose(np.tril(second_moments(functions, model)), np.tril(values.T * masses @ values), atol=1e-10)
+    np.testing.assert_allclose(
+        np.tril(second_moments(functions, model)), np.tril(values.T * masses @ values), atol=1e-10
+    )
     stretched = np.exp(-(((grid[:, None] - centers) / [1, 2]) ** 2).sum(axis=2) / (2 * scales**2))
     np.testing.assert_allclose(mixture.kernel_moments(centers, np.outer(scales, [1, 2])), masses @ stretched, rtol=1e-9)
 

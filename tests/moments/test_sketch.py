@@ -32,3 +32,12 @@ def test_a_refused_update_changes_nothing():
     with pytest.raises(ValueError, match="missing values"):
         sketch.update([[1, 1], [np.nan, 0]])
     assert sketch.n_samples == 1 and sketch.moments[0] == 1
+
+
+def test_a_saved_sketch_gives_the_same_fit(tmp_path):
+    X = Mixture.random(3, 2, 4, 0).sample(6000, 0)[0]
+    X[:600] = np.random.default_rng(0).uniform(-40, 40, (600, 2))
+    fit = MomentMixture(3, random_state=0).fit(X)
+    fit.sketch_.save(tmp_path / "s.json")
+    again = MomentMixture(3).fit_sketch(Sketch.load(tmp_path / "s.json"))
+    np.testing.assert_allclose(again.score_samples(X), fit.score_samples(X))

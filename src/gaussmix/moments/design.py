@@ -70,7 +70,9 @@ def _frames(
     return centres.reshape(-1, d), np.repeat(widths, d + 1)
 
 
-def _place(guide: Guide, pilot: Pilot, most: int | None, count: int | None, rng: np.random.Generator) -> tuple[Array, Array]:
+def _place(
+    guide: Guide, pilot: Pilot, most: int | None, count: int | None, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Centres and scales. The centres are not rows, since a row would bias its own test function."""
     mixture, d = guide.mixture, pilot.d
     family, weights, k = Family(mixture._kind, d), mixture.weights, mixture.n_components

@@ -137,7 +137,9 @@ def _feasible_counts(solver: Solver, n_components: Any) -> list[int] | None:
 
 
 def _alternated(solver: Solver, counts: list[int] | None, options: MomentOptions, rng: np.random.Generator) -> Solution:
-    starts = solver.starts(counts, rng)
+    """The published procedure cannot choose the number of components, so the default one does that first."""
+    is_given = counts is not None and len(counts) == 1
+    starts = solver.starts(counts, rng) if is_given else [solver.solve(counts, options.max_iter, rng).descent.model]
     start = min(starts, key=lambda model: ((model.moments(solver.functions) - solver.observed) ** 2).sum())
     return Solution(alternate(solver.functions, solver.observed, start, options.max_iter, options.tol))
 

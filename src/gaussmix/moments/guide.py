@@ -23,7 +23,8 @@ _LEAST_PILOT = 4000  # rows: a group with 0.5% of the data still has 20 of them
 _PILOT_PER_COMPONENT = 200
 _MOST_TRIMS = 4  # each of which takes a power-law tail of junk in by several times
 _NO_ROW = 0.5  # rows. A background that takes less leaves the plain fit.
-_SMALL_MISFIT = 0.02  # nats for each row: what a Gaussian loses on Student's t with 8 degrees of freedom
+_SMALL_MISFIT = 0.05  # nats for each row, times √d. A Gaussian loses that on a column of Student's t with 5 degrees.
+_FAINT_DIP = 0.01  # Any peak counts that is more than rounding.
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,14 @@ def draw_pilot(rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
 def fit_by_em(
     rows: Rows, family: Family, counts: list[int] | None, noise: bool | str, rng: np.random.Generator
 ) -> Mixture:
-    """By BIC, but without components that add no peak and only mend a small misfit in the groups' shapes."""
+    """By BIC, but without components that overlap, add no peak, and only mend a small misfit in the groups' shapes."""
     result = fit_mixture(rows, Options(counts or "auto", family.name, noise=noise), rng)
     tried, likelihoods = result.selection["n_components"], result.selection["log_likelihood"]
     loss = (result.fit.log_likelihood - likelihoods) / rows.survey.mass
-    is_enough = (tried < result.fit.k) & (loss < _SMALL_MISFIT * family.d)
+    is_enough = (tried < result.fit.k) & (loss < _SMALL_MISFIT * math.sqrt(family.d))
+    is_enough &= result.selection["icl"] < result.mixture._fit["icl"]  # In many columns, distinct groups share peaks.
     if is_enough.any():
-        is_enough &= tried >= len(find_modes(result.mixture._density, 0.0)[0])
+        is_enough &= tried >= len(find_modes(result.mixture._density, _FAINT_DIP)[0])
     if is_enough.any():
         result = fit_mixture(rows, Options(int(tried[is_enough].min()), family.name, noise=noise), rng)
     return result.mixture

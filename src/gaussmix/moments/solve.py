@@ -14,17 +14,20 @@ import numpy as np
 
 from gaussmix.arrays import Array
 from gaussmix.distribution.test_functions import SphericalTestFunctions
+from gaussmix.moments.guide import pilot_size
 from gaussmix.moments.model import MomentModel, flat_level
 from gaussmix.moments.newton import Descent, Pull, gauss_newton
 from gaussmix.moments.sketch import Sketch
 from gaussmix.moments.starts import find_starts
 from gaussmix.moments.weighting import Weighting, weigh
+from gaussmix.parameters.criteria import bic_penalty
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters
 
-_TOLERANCE = 0.02  # in χ² for each parameter: a step of a seventh of a standard error, and the next is far smaller
+_TOLERANCE = 0.1  # in χ² for each parameter: a step of a third of a standard error, and the next is far smaller
 _PROBE_STEPS = 10  # enough to measure the misfit, or to rank starts
-_PROBE_WORK = 1e11  # in J² × parameters × steps, about two seconds; a large model is probed with fewer steps
+_PROBE_WORK = 5e10  # in J² × parameters × steps, a second or two; a large model is probed with fewer steps
+_FAR_OFF = 3  # times the χ² that is left. Misfit alone, spread over all the moments, loses less than half of it.
 _PLAUSIBLE = 2  # times its freedom, up to which χ² may be chance: faint moments are far from Gaussian
 
 
@@ -73,8 +76,13 @@ class Solver:
     def probe(self, observed: Array, weighting: Weighting, start: MomentModel, anchor: MomentModel) -> Descent:
         """A short descent under the least pull."""
         work = weighting.work * len(start) * start.n_parameters_each
-        steps = int(np.clip(_PROBE_WORK / work, 2, _PROBE_STEPS))
+        steps = int(np.clip(_PROBE_WORK / work, 1, _PROBE_STEPS))
         return self.descend(observed, weighting, start, Pull.of(anchor, 0), steps)
+
+    def _criterion(self, descent: Descent) -> float:
+        """BIC as a pilot's rows would have it, so that many rows do not make a small misfit worth a component."""
+        rows, model = min(max(self.n, 3), pilot_size(None)), descent.model
+        return descent.loss * rows / self.n + bic_penalty(len(model) * model.n_parameters_each, rows)
 
     def solve(self, counts: list[int] | None, most_steps: int, rng: np.random.Generator) -> Solution:
         starts, pattern, observed = self.starts(counts, rng), None, self.observed
@@ -85,11 +93,12 @@ class Solver:
                 return Solution(Descent(starts[0], [0.0], True))
             pattern = seen - starts[0].moments(self.functions)
 
-        weighting = self.weighting(starts[0], pattern)
+        weighting = self.weighting(max(starts, key=len), pattern)
         probes = [self.probe(observed, weighting, start, start) for start in starts]
-        anchor, probe = min(zip(starts, probes, strict=True), key=lambda pair: pair[1].loss)
+        anchor, probe = min(zip(starts, probes, strict=True), key=lambda pair: self._criterion(pair[1]))
         dispersion = probe.chi_square / weighting.freedom
-        if dispersion > _PLAUSIBLE or not self.guide:  # The weights may be at fault, if the start was far off.
+        # If most of χ² went with the move, the start was far off, and its weights may be to blame for the rest.
+        if not self.guide or (dispersion > _PLAUSIBLE and probe.losses[0] > _FAR_OFF * probe.loss):
             again = self.weighting(probe.model, pattern)
             second = self.probe(observed, again, probe.model, anchor)
             if second.chi_square < _PLAUSIBLE * again.freedom or not self.guide:

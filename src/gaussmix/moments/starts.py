@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaussmix.arrays import Array, read_only
+from gaussmix.arrays import read_only
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.moments.guide import fit_by_em, pilot_size
 from gaussmix.moments.sketch import Sketch
@@ -13,7 +13,7 @@ _DESERTED = 0.1  # of a scale's mean moment. A centre with less is not among the
 
 
 def _stand_ins(sketch: Sketch, rng: np.random.Generator) -> list[ArrayRows]:
-    """Draws from the guide or, without one, the centres: taken for a grid, and for a sample of the rows."""
+    """Draws from the guide or, without one, the centres: taken for a sample of the rows, and for a grid."""
     size = pilot_size(None)
     if sketch._guide is not None:
         return [ArrayRows(sketch._guide.mixture.sample(size, rng)[0])]
@@ -22,15 +22,13 @@ def _stand_ins(sketch: Sketch, rng: np.random.Generator) -> list[ArrayRows]:
     heights = moments / (np.bincount(levels, moments) / np.bincount(levels) + 1e-300)[levels]
     some = rng.permutation(len(heights))[:size]
 
-    def weighted(weights: Array) -> ArrayRows:
-        return ArrayRows(read_only(sketch.centers[some]), (weights[some] + 1e-12) / weights[some].mean())
-
-    return [weighted(np.minimum(heights, _DESERTED)), weighted(heights)]
+    centres, counts = read_only(sketch.centers[some]), heights[some] + 1e-12
+    kept = np.minimum(counts, _DESERTED)
+    return [
+        ArrayRows(centres, kept / kept.mean()),
+        ArrayRows(centres, counts * min(sketch._n_rows, size) / counts.sum()),
+    ]
 
 
 def find_starts(sketch: Sketch, family: Family, counts: list[int] | None, rng: np.random.Generator) -> list[Parameters]:
-    """They all have the number of components that the first stand-in chooses."""
-    starts: list[Parameters] = []
-    for rows in _stand_ins(sketch, rng):
-        starts.append(fit_by_em(rows, family, [len(starts[0])] if starts else counts, False, rng)._density.params)
-    return starts
+    return [fit_by_em(rows, family, counts, False, rng)._density.params for rows in _stand_ins(sketch, rng)]

@@ -53,7 +53,9 @@ def second_moments(functions: SphericalTestFunctions, model: MomentModel) -> Arr
     for offsets, variances, log_weight, felt in terms:
         groups = [
             (square, index, offsets[index])
-            for square, index in zip(levels, np.split(np.flatnonzero(felt), np.cumsum(felt)[firsts[1:] - 1]), strict=True)
+            for square, index in zip(
+                levels, np.split(np.flatnonzero(felt), np.cumsum(felt)[firsts[1:] - 1]), strict=True
+            )
             if len(index)
         ]
         for a, (square, rows, near) in enumerate(groups):
