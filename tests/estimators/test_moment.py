@@ -5,6 +5,7 @@ import pytest
 from oracle import groups
 
 from gaussmix import CoverageWarning, Mixture, MomentMixture, Sketch, metrics
+from gaussmix.data.inputs import as_rows
 
 
 def test_partial_fit_sketches_every_row():
@@ -49,7 +50,8 @@ def test_outliers_are_named_and_a_saved_model_keeps_them(n, functions, tmp_path)
     is_out = fit.outlier_probability(X) > 0.5
     assert is_out[: n // 10].mean() > 0.9 and is_out[n // 10 :].mean() < 0.01
     fit.mixture_.save(tmp_path / "m.json")
-    assert np.array_equal(Mixture.load(tmp_path / "m.json")._with_noise.score(X).log_densities, fit.score_samples(X))
+    loaded = Mixture.load(tmp_path / "m.json")
+    assert np.array_equal(loaded._with_noise.noise_probabilities(as_rows(X)), fit.outlier_probability(X))
 
 
 def test_the_family_is_chosen_unless_the_procedure_is_the_published_one(faithful):

@@ -80,9 +80,10 @@ def test_the_users_own_grid_works(solver):
 @pytest.mark.parametrize(
     "draw", [lambda rng: rng.normal(3, 30, (400, 2)), lambda rng: 20 * rng.standard_cauchy((400, 2))]
 )
-def test_junk_need_not_be_uniform(draw, seed):
+@pytest.mark.parametrize("asked", [2, "auto"])
+def test_junk_need_not_be_uniform(asked, draw, seed):
     truth = Mixture([0.5, 0.5], [[0, 0], [6, 6]], [1, 1])
-    fit = MomentMixture(2, random_state=seed).fit(
+    fit = MomentMixture(asked, random_state=seed).fit(
         np.concatenate([truth.sample(3600, seed)[0], draw(np.random.default_rng(seed))])
     )
     assert metrics.recovery_rate(truth, fit) == 1 and fit.outlier_fraction_ == pytest.approx(0.1, abs=0.02)

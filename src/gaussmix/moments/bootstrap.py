@@ -31,7 +31,7 @@ def _replicate_sums(functions: SphericalTestFunctions, draws: Sequence[Resampler
 def bootstrap_moments(
     rows: Rows, fitted: Mixture, kind: str, sketch: Sketch, count: int, rng: np.random.Generator
 ) -> Bootstrap:
-    """A replicate's departure from the moments is added to the fit's own, so misfit cancels (Hall and Horowitz 1996)."""
+    """A replicate's departure from the rows' moments is added to the fit's own moments, so that misfit cancels."""
     solver, draws, info = Solver(sketch, kind), resamplers(count, rows.n_rows, False, rng), fitted._fit
     sums, masses = rows.reduce(
         functools.partial(_replicate_sums, solver.functions, draws), len(solver.observed) * (10 + count / 8)

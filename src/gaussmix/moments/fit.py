@@ -22,6 +22,7 @@ from gaussmix.parameters.noise import Noise
 from gaussmix.search.effort import EFFORT
 
 _MOST_UNREMARKED_JUNK = 0.3
+_ROUGH = 1.0  # χ² for each row: what moving every group by its own width would cost
 _UNREMARKED_RISE = 0.03  # in the share of outliers over the pilot's: four of its standard errors
 # The options that only some settings read: the setting, and its values that do.
 _READ_ONLY_WITH = {
@@ -162,11 +163,11 @@ def _warnings(
     if weights.min() * solver.n < 1:
         cause = f"component {weights.argmin()} has no rows"
         found.append(DegenerateFitWarning(f"The fit is degenerate: {cause}. Use fewer components."))
-    if solver.guide and solution.guide_share > 0.5:
+    if solver.guide and solution.misfit > _ROUGH:
         cure = "a freer covariance type (auto chooses one), more components" if kind != "full" else "more components"
         found.append(
             CoverageWarning(
-                f"{len(weights)} {kind} components do not describe this data closely, so the fit rests mostly on the "
+                f"{len(weights)} {kind} components do not describe this data, so the fit is rough, and leans on the "
                 f"pilot's {solver.guide.n_rows:,.0f} rows. Use {cure}, or EM."
             )
         )

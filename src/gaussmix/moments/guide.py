@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from gaussmix.distribution.modes import find_modes
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.fitting.fit import fit_mixture
-from gaussmix.moments.junk import in_far_tails, is_junk
+from gaussmix.moments.junk import count_within_halos, in_far_tails, is_junk
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.noise import Noise
 from gaussmix.search.background import box_widths
@@ -72,9 +73,14 @@ def fit_by_em(
 
 
 def _as_spheres(pilot: Pilot, mixture: Mixture, noise: bool | str, rng: np.random.Generator) -> Mixture:
-    start = {"weights_init": mixture.weights, "means_init": mixture.means}
-    precisions = 1 / mixture.variances.mean(axis=1)
-    options = Options(mixture.n_components, "spherical", noise=noise, precisions_init=precisions, **start)
+    options = Options(
+        mixture.n_components,
+        "spherical",
+        noise=noise,
+        weights_init=mixture.weights,
+        means_init=mixture.means,
+        precisions_init=1 / mixture.variances.mean(axis=1),
+    )
     return fit_mixture(pilot.rows, options, rng).mixture
 
 
@@ -91,23 +97,32 @@ def _shows_correlations(pilot: Pilot, mixture: Mixture) -> bool:
     return not len(groups) or bool(pilot.mass * groups.weights @ gains > len(groups) * d * (d - 1))
 
 
-def _beside_junk(
-    pilot: Pilot, family: Family, counts: list[int] | None, rng: np.random.Generator
-) -> tuple[Mixture, Pilot, bool | str]:
-    """A fit with a background if there is junk, the rows that it is of, and the `noise` option that suits them."""
-    core = pilot
-    for trims in range(_MOST_TRIMS + 1):
-        mixture = fit_by_em(core.rows, family, counts, True, rng)
+class _Lead(NamedTuple):
+    mixture: Mixture
+    core: Pilot  # the rows that it is of
+    noise: bool | str  # the option that suits them
+    counts: list[int] | None
+
+
+def _beside_junk(pilot: Pilot, family: Family, counts: list[int] | None, rng: np.random.Generator) -> _Lead:
+    """A first fit, with a background only if there is junk."""
+    core, mixture = pilot, fit_by_em(pilot.rows, family, counts, True, rng)
+    if counts is None or len(counts) > 1:
+        k = count_within_halos(pilot, mixture)
+        if k < mixture.n_components and k in (counts or [k]):
+            counts, mixture = [k], fit_by_em(pilot.rows, family, [k], True, rng)
+    for trims in range(_MOST_TRIMS):
         probabilities = mixture._with_noise.noise_probabilities(core.rows)
         if probabilities.sum() < _NO_ROW:
-            return mixture, core, True
+            break
         if not trims and not is_junk(pilot, probabilities):
-            return fit_by_em(pilot.rows, family, counts, "auto", rng), pilot, "auto"
+            return _Lead(fit_by_em(pilot.rows, family, counts, "auto", rng), pilot, "auto", counts)
         is_far = in_far_tails(core, probabilities)
-        if trims == _MOST_TRIMS or not is_far.any() or (~is_far).sum() < max(counts or [1]):
+        if not is_far.any() or (~is_far).sum() < max(counts or [1]):
             break
         core = core.only(~is_far)
-    return mixture, core, True
+        mixture = fit_by_em(core.rows, family, counts, True, rng)
+    return _Lead(mixture, core, True, counts)
 
 
 def fit_guide(pilot: Pilot, families: list[Family], counts: list[int] | None, rng: np.random.Generator) -> Guide:
@@ -115,7 +130,7 @@ def fit_guide(pilot: Pilot, families: list[Family], counts: list[int] | None, rn
 
     Diagonal covariances then lead, since the columns' units do not matter to them. Spheres may only simplify their fit.
     """
-    first, core, option = _beside_junk(pilot, families[:2][-1], counts, rng)
+    first, core, option, counts = _beside_junk(pilot, families[:2][-1], counts, rng)
     fits = [_as_spheres(core, first, option, rng), first] if len(families) > 1 else [first]
     if len(families) > 2 and _shows_correlations(core, first):
         fits.append(fit_by_em(core.rows, families[2], counts, option, rng))

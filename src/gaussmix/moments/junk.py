@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from gaussmix.arrays import Array
+from gaussmix.distribution.mixture import Mixture
 from gaussmix.em.pilot import Pilot
 
 _MOST_JUNK = 0.5  # Beyond it, the family does not suit the data, and a flat box only suits it less badly.
@@ -18,7 +19,8 @@ _LEAST_SURE_ROWS = 8  # For fewer, the engine has its own test of wild rows.
 _EDGES = 0.01, 0.99  # the quantiles at which the groups end, in each column
 _AROUND = 0.15  # of the junk, beyond each edge. Even junk has that in a box 1.4 times as wide as the groups.
 _KOLMOGOROV = 1.36  # over √n, the gap from the even distribution that chance exceeds one time in 20
-_FENCE = 2  # interquartile ranges from the junk's median. Even junk ends at 1.
+_HALO = 4  # times the median row's component's width. Real groups seldom differ by so much in every column.
+_FENCE = 2  # interquartile ranges from the junk's median. Even junk ends at 1; longer tails are cut there.
 
 
 def _quantiles(values: Array, weights: Array, levels: tuple[float, ...]) -> Array:
@@ -46,7 +48,20 @@ def is_junk(pilot: Pilot, probabilities: Array) -> bool:
     return _surrounds(values, junk, pilot.weights - junk) or _is_even(values, junk, probabilities.sum())
 
 
+def count_within_halos(pilot: Pilot, mixture: Mixture) -> int:
+    """The number of components, less very wide ones that hold junk. BIC buys those where junk is not flat."""
+    sizes = 0.5 * np.log(mixture.variances).mean(axis=1)
+    is_wide = sizes > _quantiles(sizes, mixture.weights, (0.5,)) + math.log(_HALO)
+    if is_wide.any():
+        shares = np.asarray(mixture._density.score(pilot.values, with_responsibilities=True).responsibilities)
+        in_groups = shares[:, ~is_wide].sum(axis=1) * (1 - mixture._with_noise.noise_probabilities(pilot.rows))
+        if is_junk(pilot, 1 - in_groups.clip(0, 1)):
+            return int((~is_wide).sum())
+    return mixture.n_components
+
+
 def in_far_tails(pilot: Pilot, probabilities: Array) -> Array:
     """The junk rows that stretch the box, and so thin the background where most of the junk is."""
     low, middle, high = _quantiles(pilot.values, pilot.weights * probabilities, (0.25, 0.5, 0.75))
-    return (probabilities > _SURE) & (np.abs(pilot.values - middle) > _FENCE * (high - low)).any(axis=1)
+    reach = (np.abs(pilot.values - middle) / (high - low + np.sqrt(pilot.floor[:-1]))).max(axis=1) * (probabilities > _SURE)
+    return reach > (1 if reach.max() > _FENCE else np.inf)

@@ -35,6 +35,7 @@ class Solution(NamedTuple):
     descent: Descent
     dispersion: float = 1.0  # χ² over its freedom, or 1 if that is more
     guide_share: float = 0.0  # the pull's part in the fit, beside the sketch's
+    misfit: float = 0.0  # χ² beyond chance for each row, with no pattern excused
 
 
 class Solver:
@@ -109,4 +110,5 @@ class Solver:
         if rows or not probe.converged:
             start = anchor if rows > self.n else probe.model
             probe = self.descend(observed, weighting, start, Pull.of(anchor, rows), most_steps)
-        return Solution(probe, dispersion, rows / (rows + self.n))
+        errors = replace(weighting, ignored=None)(observed - probe.model.moments(self.functions))
+        return Solution(probe, dispersion, rows / (rows + self.n), (errors @ errors - weighting.freedom) / self.n)
