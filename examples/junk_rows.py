@@ -1,4 +1,4 @@
-"""A tenth of the rows are junk. EM spends a component on them; the method of moments does not notice."""
+"""A tenth of the rows are junk. Plain EM spends a component on them; the method of moments does not notice."""
 
 import matplotlib.pyplot as plt
 import numpy as np

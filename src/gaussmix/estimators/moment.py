@@ -80,7 +80,8 @@ class MomentMixture(MixtureEstimator):
     sketch_ : Sketch
         The sketch that was fitted.
     loss_history_ : list of float
-        The loss at the start of the solver's last run, and after each iteration.
+        The loss at the start of the solver's last run, and after each iteration. It is [0.0] if the pilot held every
+        row, since EM's fit to it is then the minimum.
     converged_ : bool
         Whether the solver converged.
     n_iter_ : int

@@ -20,6 +20,8 @@ _PER_SHAPE_PARAMETER = 3
 # The tight frames: each one's scale in local standard deviations, and how far it is set back from the neighbours.
 # A search for the least asymptotic variance on overlapping spheres, in 10 and 30 columns, found them.
 _FRAMES = (2.2, 0.17), (1.66, 0.15), (2.06, -0.46), (1.2, 0.48)
+_FINE_FRAMES = *_FRAMES, (1.58, -0.17), (1.17, 0.3), (0.81, 1.05)  # They lose a quarter less to the likelihood.
+_MANY_PILOTS = 10  # of rows, from which the guide no longer makes up for that loss, and reading outweighs solving
 _TIGHTNESS = 0.15  # of a standard deviation in each column: near enough that differences act as derivatives
 _OVERSPREAD = 0.7  # over d: further centres are spread more widely than the rows, to reach the tails in few columns
 _SPREAD_WIDTHS = 0.8, 1.6, 0.8, 3.2  # of the further frames, an octave apart
@@ -47,7 +49,7 @@ def _guide_within_limit(
 
 
 def _frames(
-    means: Array, c: int, root: Array, size: float, n_frames: int, rng: np.random.Generator
+    means: Array, c: int, root: Array, size: float, frames: Array, n_frames: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Centres and scales for component c, in frames of d + 1 that share a scale.
 
@@ -55,8 +57,8 @@ def _frames(
     frame set back from the neighbours sees less of them. Further frames are spread like the rows.
     """
     d = means.shape[1]
-    widths, setbacks = np.resize(_FRAMES, (n_frames, 2)).T
-    tight = np.arange(n_frames) < len(_FRAMES)
+    widths, setbacks = np.resize(frames, (n_frames, 2)).T
+    tight = np.arange(n_frames) < len(frames)
     # A row's squared distance varies as √d, so a scale that grows as d^¼ weighs a group's rows as evenly in any d.
     widths = size * max(1, (d / 2) ** 0.25) * np.where(tight, widths, np.resize(_SPREAD_WIDTHS, n_frames))
     corners = np.append(np.linalg.qr(rng.standard_normal((d, d)))[0], np.zeros((1, d)), axis=0)
@@ -71,7 +73,7 @@ def _frames(
 
 
 def _place(
-    guide: Guide, pilot: Pilot, most: int | None, count: int | None, rng: np.random.Generator
+    guide: Guide, pilot: Pilot, n_rows: int, most: int | None, count: int | None, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Centres and scales. The centres are not rows, since a row would bias its own test function."""
     mixture, d = guide.mixture, pilot.d
@@ -82,11 +84,14 @@ def _place(
     middle = np.exp(weights @ np.log(sizes))
     sizes = np.maximum(sizes, middle / np.sqrt(1 + weights * pilot.n))  # A few rows may be close by chance.
 
-    each = len(_FRAMES) * (d + 1) + _PER_SHAPE_PARAMETER * (family.n_covariance_parameters(1) - 1)
-    count = count or min(max(most or k, 2) * max(each, _LEAST_PER_COMPONENT), MOST_TEST_FUNCTIONS)
+    room, for_shape = max(most or k, 2), _PER_SHAPE_PARAMETER * (family.n_covariance_parameters(1) - 1)
+    fine_count = room * (len(_FINE_FRAMES) * (d + 1) + for_shape)
+    is_fine = n_rows >= _MANY_PILOTS * pilot.n and fine_count <= (count or MOST_TEST_FUNCTIONS)
+    frames = np.array(_FINE_FRAMES if is_fine else _FRAMES)
+    count = count or min(room * max(len(frames) * (d + 1) + for_shape, _LEAST_PER_COMPONENT), MOST_TEST_FUNCTIONS)
     roots = np.linalg.cholesky(mixture._matrices()) / units[:, None]
     n_frames = math.ceil(count / (k * (d + 1)))
-    parts = [_frames(mixture.means / units, c, roots[c], sizes[c], n_frames, rng) for c in range(k)]
+    parts = [_frames(mixture.means / units, c, roots[c], sizes[c], frames, n_frames, rng) for c in range(k)]
     centres = np.stack([part[0] for part in parts], axis=1).reshape(-1, d)[:count] * units
     widths = np.stack([part[1] for part in parts], axis=1).ravel()[:count]
     scales = middle * 2 ** (np.round(2 * np.log2(widths / middle)) / 2)  # Few distinct scales make weighting cheap.
@@ -109,4 +114,4 @@ def design(
     if pilot.n <= d:  # A matrix would be mostly its prior.
         families = families[:2]
     guide = _guide_within_limit(pilot, families, component_counts(counts or "auto", pilot.n), rng)
-    return *_place(guide, pilot, most, count, placing), guide, pilot
+    return *_place(guide, pilot, rows.n_rows, most, count, placing), guide, pilot
