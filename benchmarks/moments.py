@@ -47,7 +47,9 @@ def choosing():
     """how often n_components="auto" finds the true number"""
     for d in COLUMNS:
         cases = (problem(d, seed) for seed in SEEDS[:10])
-        right = [MomentMixture("auto", random_state=0).fit(X).n_components_ == truth.n_components for truth, X, _ in cases]
+        right = [
+            MomentMixture("auto", random_state=0).fit(X).n_components_ == truth.n_components for truth, X, _ in cases
+        ]
         row(f"d = {d}", f"{sum(right)} of {len(right)}")
 
 

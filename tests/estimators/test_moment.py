@@ -58,3 +58,11 @@ def test_the_family_is_chosen_unless_the_procedure_is_the_published_one(faithful
     assert MomentMixture(2, random_state=0).fit(faithful).covariance_type_ == "full"
     for published in {"solver": "alternating"}, {"test_functions": "per_point"}:
         assert MomentMixture(2, random_state=0, **published).fit(faithful).covariance_type_ == "spherical"
+
+
+def test_a_wild_row_that_the_pilot_missed_is_named():
+    X = groups(0, [[0, 0], [6, 0]], [3000, 3000])[0]
+    sketch = Sketch.design(X[1::2], 2, random_state=0)
+    X[0] = 1e6
+    fit = MomentMixture(2).fit_sketch(sketch.update(X))
+    assert np.flatnonzero(fit.outlier_probability(X) > 0.5).tolist() == [0]

@@ -18,7 +18,7 @@ from gaussmix.moments.published import published_design
 from gaussmix.moments.sketch import Sketch
 from gaussmix.moments.solve import Solution, Solver
 from gaussmix.notices import CoverageWarning, DegenerateFitWarning, NotConverged, range_edge_warnings
-from gaussmix.parameters.noise import Noise
+from gaussmix.parameters.noise import LEAST_SHARE, Noise
 from gaussmix.search.effort import EFFORT
 
 _MOST_UNREMARKED_JUNK = 0.3
@@ -197,6 +197,9 @@ def fit_sketch(
         expected_outliers = min(sketch._guide.noise.share if sketch._guide else 1.0, _MOST_UNREMARKED_JUNK)
     warnings = range_edge_warnings(len(model), counts)
     warnings += _warnings(solver, solution, model.weights, options.max_iter, outliers, expected_outliers)
+    # A row beyond the test functions' reach moved nothing, even if such rows are too few to count. Let it be named.
+    has_unseen_rows = options.solver == "auto" and (not sketch._guide or sketch._n_rows > sketch._guide.n_rows)
+    background = noise._replace(share=max(outliers, LEAST_SHARE)) if outliers or has_unseen_rows else None
     record = {
         "method": "moments",
         "covariance_type": solver.family.name,
@@ -211,6 +214,6 @@ def fit_sketch(
         "warnings": list(map(str, warnings)),
     }
     mixture = Mixture._from_parameters(
-        model.to_parameters(solver.functions), solver.family, sketch.feature_names, record, noise if outliers else None
+        model.to_parameters(solver.functions), solver.family, sketch.feature_names, record, background
     )
     return MomentResult(mixture, descent.losses, warnings)

@@ -63,5 +63,7 @@ def count_within_halos(pilot: Pilot, mixture: Mixture) -> int:
 def in_far_tails(pilot: Pilot, probabilities: Array) -> Array:
     """The junk rows that stretch the box, and so thin the background where most of the junk is."""
     low, middle, high = _quantiles(pilot.values, pilot.weights * probabilities, (0.25, 0.5, 0.75))
-    reach = (np.abs(pilot.values - middle) / (high - low + np.sqrt(pilot.floor[:-1]))).max(axis=1) * (probabilities > _SURE)
+    reach = (np.abs(pilot.values - middle) / (high - low + np.sqrt(pilot.floor[:-1]))).max(axis=1) * (
+        probabilities > _SURE
+    )
     return reach > (1 if reach.max() > _FENCE else np.inf)
