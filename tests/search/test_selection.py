@@ -7,7 +7,7 @@ import pytest
 from helpers import WINE
 from oracle import groups
 
-from gaussmix import DegenerateFitWarning, GaussianMixture
+from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture
 
 
 @pytest.mark.parametrize("criterion", ["bic", "aic", "icl"])
@@ -53,3 +53,10 @@ def test_a_trial_that_fails_does_not_end_the_search():
         assert GaussianMixture(range(1, 9), reg_covar=0, random_state=0).fit(X).n_components_ == 2
     with pytest.raises(ValueError, match="ill-defined empirical covariance"):
         GaussianMixture(2, reg_covar=0).fit(np.ones((9, 2)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_families_start_each_other_although_they_are_not_next_in_line(seed):
+    X = Mixture.random(10, 10, 4, seed).sample(4000, seed)[0]
+    model = GaussianMixture(10, covariance_type=["spherical", "diag", "full"], random_state=0).fit(X)
+    assert model.covariance_type_ == "spherical"

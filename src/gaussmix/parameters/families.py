@@ -136,11 +136,11 @@ def resolve_families(covariance_type: object, d: int) -> list[Family]:
 
 
 @cache
-def nested_neighbours(family: Family) -> list[Family]:
-    """The families that contain this one or that it contains, with none in between."""
-    families = resolve_families("auto", family.d)
+def nested_neighbours(family: Family, among: frozenset[Family]) -> list[Family]:
+    """The families `among` these that contain this one or that it contains, with none of them in between."""
+    families = sorted(among | {family}, key=lambda other: (CODES.index(other.code), other.name))
     constraints = np.array([other.constraints for other in families])
     within = (constraints[:, None] <= constraints).all(axis=2) & (constraints[:, None] != constraints).any(axis=2)
     adjacent = within & ~(within @ within)
-    own = [other.code for other in families].index(family.code)
+    own = families.index(family)
     return [other for other, is_next in zip(families, adjacent[own] | adjacent[:, own], strict=True) if is_next]

@@ -257,6 +257,7 @@ class Search:
             return target[1] > 1 if target in self.cells else is_winner and target in allowed
 
         seeds: list[tuple[Model, Proposal]] = []
+        families = frozenset(other for other, _ in self.cells)
         if is_open((family, k + 1)):
             seeds.append(((family, k + 1), moves.grown(moves.first_cuts, 1)))
             if is_winner and k > EFFORT.few:  # Among many cuts, chance may lead the ranking.
@@ -267,7 +268,7 @@ class Search:
             seeds += [((family, k - 1), proposal) for proposal in moves.joined(1)]
             if selection.criterion == BOUND:
                 seeds.append(((family, k - 1), moves.without_lightest()))
-        for other in nested_neighbours(family):
+        for other in nested_neighbours(family, families):
             if is_open((other, k)):
                 # By chance alone, each extra parameter is worth about half a nat; local optima are worth more.
                 gain = 0.7 * (other.n_parameters(k) - family.n_parameters(k)) * self.nat / self.mass
