@@ -10,16 +10,22 @@ from sklearn.datasets import load_breast_cancer
 from benchmarks.tools import best_time, read_set, row, timed
 from gaussmix import GaussianMixture, Mixture
 
+R_LIMIT = 20  # seconds
 
-def r_seconds(X, call, setup=""):
-    """How long R takes over a call on the matrix X, or NaN without R."""
+
+def r_seconds(X, call, setup="NULL -> unused"):
+    """How long R takes over a call on the matrix X: NaN without R, and infinity past the limit."""
     if not shutil.which("Rscript"):
         return np.nan
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         np.savetxt(file.name, X, delimiter=",")
         load = f"library(mclust); X <- as.matrix(read.csv('{file.name}', header = FALSE))"
         code = f"{load}; {setup}; cat(system.time({call})[3])"
-        return float(subprocess.run(["Rscript", "-e", code], capture_output=True, text=True, check=True).stdout)
+        try:
+            done = subprocess.run(["Rscript", "-e", code], capture_output=True, text=True, check=True, timeout=R_LIMIT)
+        except subprocess.TimeoutExpired:
+            return np.inf
+        return float(done.stdout)
 
 
 def _grid(X):
@@ -55,6 +61,17 @@ def grid(folder):
             gained,
             round(len(X) * model.weights_.min()),
         )
+
+
+def tables(folder):
+    """everything automatic, on the complete rows of each labelled and messy table"""
+    row("data", "n, d", "gaussmix s", "mclust s", "ratio", "choice")
+    for path in sorted([*folder.glob("labelled/*"), *folder.glob("messy/*")]):
+        table = pd.read_csv(path).drop(columns="label", errors="ignore").select_dtypes("number").dropna()
+        X = table.loc[:, table.std() > 0].to_numpy(float)
+        model = GaussianMixture("auto", covariance_type="auto", random_state=0)
+        ours, theirs = best_time(model.fit, X, seconds=0.2, least_runs=1), r_seconds(X, "Mclust(X, verbose = FALSE)")
+        row(path.name, X.shape, ours, theirs, theirs / ours, f"{model.covariance_type_}, {model.n_components_}")
 
 
 def wide():
@@ -98,4 +115,4 @@ def bootstrap(folder):
         row(code, k, "gaussmix s", ours, "mclust s", theirs, "ratio", theirs / ours)
 
 
-PARTS = grid, wide, many_groups, many_rows, bootstrap
+PARTS = grid, tables, wide, many_groups, many_rows, bootstrap

@@ -133,4 +133,4 @@ def test_the_command_line_says_when_it_steadied(cli):
     command = "fit", "wine.npy", "-k", 3, "--covariance", "full"
     assert "covariances were drawn toward their average" in cli(*command)[1]
     assert json.loads(cli(*command, "--prior", "none", "--json")[1])["fit"]["prior_strength"] == 0
-    assert "--prior must be one of 'auto', 'none'" in cli(*command, "--prior", "off")[2]
+    assert "--prior takes auto, none or a model file" in cli(*command, "--prior", "off")[2]

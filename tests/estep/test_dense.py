@@ -19,7 +19,7 @@ def taken(monkeypatch):
     seen, accumulate = set(), dense.accumulate
 
     def spy(block, *arguments):
-        seen.add((block.dtype.name, len(arguments[-1].scatters) > 0))
+        seen.add((block.dtype.name, len(arguments[-2].scatters) > 0))
         accumulate(block, *arguments)
 
     monkeypatch.setattr(dense, "accumulate", spy)

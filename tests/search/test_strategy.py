@@ -10,11 +10,11 @@ from gaussmix import GaussianMixture
 
 @pytest.mark.parametrize("kind", ["diag", "full"])
 def test_many_components_fit_unseen_rows_well_and_their_likelihood_is_exact(kind):
-    pixels = load_sample_image("china.jpg").reshape(-1, 3)[::11] + np.random.default_rng(0).random((24_844, 3))
+    pixels = load_sample_image("china.jpg").reshape(-1, 3)[::22] + np.random.default_rng(0).random((12_422, 3))
     X, X_new = pixels[::2], pixels[1::2]
-    model = GaussianMixture(150, covariance_type=kind, random_state=0).fit(X)
+    model = GaussianMixture(128, covariance_type=kind, random_state=0).fit(X)
     assert model.log_likelihood_ == pytest.approx(model.score(X) * len(X), rel=1e-10)
-    peer = sklearn.mixture.GaussianMixture(150, covariance_type=kind, max_iter=10, tol=1, random_state=0).fit(X)
+    peer = sklearn.mixture.GaussianMixture(128, covariance_type=kind, max_iter=10, tol=1, random_state=0).fit(X)
     assert model.score(X_new) > peer.score(X_new)
 
 

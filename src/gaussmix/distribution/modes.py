@@ -34,10 +34,10 @@ def _ascend(density: Density) -> Array:
     return points
 
 
-def find_modes(density: Density) -> tuple[Array, Array]:
+def find_modes(density: Density, least_dip: float = NEGLIGIBLE_DIP) -> tuple[Array, Array]:
     """The peaks (g, d), in the order of their first components, and each component's peak (k,).
 
-    A peak counts only if the density dips by more than a negligible share of its height on the way to any higher one.
+    A peak counts only if the density dips by `least_dip` of its height on the way to any higher one.
     """
     params, points = density.params, _ascend(density)
     heights = density.score(points).log_densities
@@ -50,7 +50,7 @@ def find_modes(density: Density) -> tuple[Array, Array]:
     summits = np.arange(len(points))
     for i in np.argsort(-saddles, kind="stable").tolist():
         lower, higher = sorted(summits[pairs[i]], key=lambda c: (heights[c], -c))
-        if saddles[i] - heights[lower] > math.log1p(-NEGLIGIBLE_DIP):
+        if saddles[i] - heights[lower] > math.log1p(-least_dip):
             summits[summits == lower] = higher
     peaks = list(dict.fromkeys(summits.tolist()))
     places = {summit: place for place, summit in enumerate(peaks)}

@@ -108,7 +108,7 @@ def test_the_way_back_to_maximum_likelihood(off):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"prior": "none"}, "prior must be 'auto' or None"),
+        ({"prior": "none"}, "prior must be 'auto', None or a Mixture"),
         ({"prior_strength": -1}, "prior_strength must be 'auto' or a number"),
         ({"prior": None, "prior_strength": 3}, "prior=None turns it off"),
         ({"reg_covar": 1e-6, "prior_strength": 3}, "reg_covar turns it off"),
