@@ -8,18 +8,29 @@ The names in `__all__` are public; the modules behind them are not. In shapes, n
 and J test functions.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+# Imported on first use: scikit-learn alone takes longer to import than most fits take.
+__lazy_modules__ = [
+    "importlib.metadata",
+    "gaussmix",
+    "gaussmix.distribution.mixture",
+    "gaussmix.estimators.bayesian",
+    "gaussmix.estimators.gaussian",
+    "gaussmix.estimators.moment",
+    "gaussmix.inference.uncertainty",
+    "gaussmix.moments.sketch",
+    "gaussmix.notices",
+]
 
-if TYPE_CHECKING:
-    from gaussmix import metrics, plot
-    from gaussmix.distribution.mixture import Mixture
-    from gaussmix.estimators.bayesian import BayesianGaussianMixture
-    from gaussmix.estimators.gaussian import GaussianMixture
-    from gaussmix.estimators.moment import MomentMixture
-    from gaussmix.inference.uncertainty import Bootstrap
-    from gaussmix.moments.sketch import Sketch
-    from gaussmix.notices import CoverageWarning, DegenerateFitWarning, FileNotice, OutlierWarning, RangeEdgeWarning
+from importlib.metadata import version
+
+from gaussmix import metrics, plot
+from gaussmix.distribution.mixture import Mixture
+from gaussmix.estimators.bayesian import BayesianGaussianMixture
+from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.estimators.moment import MomentMixture
+from gaussmix.inference.uncertainty import Bootstrap
+from gaussmix.moments.sketch import Sketch
+from gaussmix.notices import CoverageWarning, DegenerateFitWarning, FileNotice, OutlierWarning, RangeEdgeWarning
 
 __all__ = [
     "BayesianGaussianMixture",
@@ -37,29 +48,10 @@ __all__ = [
     "plot",
 ]
 
-# Imported on first use: scikit-learn alone takes longer to import than most fits take.
-_HOMES = {
-    "BayesianGaussianMixture": "estimators.bayesian",
-    "Bootstrap": "inference.uncertainty",
-    "CoverageWarning": "notices",
-    "FileNotice": "notices",
-    "MomentMixture": "estimators.moment",
-    "Sketch": "moments.sketch",
-    "DegenerateFitWarning": "notices",
-    "GaussianMixture": "estimators.gaussian",
-    "Mixture": "distribution.mixture",
-    "OutlierWarning": "notices",
-    "RangeEdgeWarning": "notices",
-}
 
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"gaussmix.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"gaussmix.{name}")
+def __getattr__(name: str) -> str:
     if name == "__version__":
-        return import_module("importlib.metadata").version("gaussmix")
+        return version("gaussmix")
     raise AttributeError(f"module 'gaussmix' has no attribute {name!r}")
 
 

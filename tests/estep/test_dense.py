@@ -69,7 +69,7 @@ def test_float64_takes_over_where_float32_would_show(spoil):
     X[7, 3] = 3e30 if spoil == "wild" else X[7, 3]
     with np.errstate(over="ignore"), pytest.warns() if spoil == "wild" else np.errstate():
         single, double = (
-            GaussianMixture(**start_at(truth, "full"), tol=0, max_iter=1, random_state=0).fit(x)
+            GaussianMixture(**start_at(truth, "full"), tol=0, max_iter=1, noise=False, random_state=0).fit(x)
             for x in (X, X.astype(float))
         )
     assert single.mixture_ == double.mixture_

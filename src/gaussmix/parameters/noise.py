@@ -4,7 +4,7 @@ Within a fit, the Gaussians' weights sum to 1 less the noise's share, so the sha
 """
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from gaussmix.parameters.layout import Gaussians
 
 N_NOISE_PARAMETERS = 2  # its share and its height, as mclust counts them
 LEAST_SHARE = 1e-8  # which keeps it alive, and apart from the rounding in a sum of weights
-
-_Components = TypeVar("_Components", bound=Gaussians)
 
 
 class Noise(NamedTuple):
@@ -41,7 +39,7 @@ class Noise(NamedTuple):
         return self._replace(share=max(1 - float(components.weights.sum()), LEAST_SHARE))
 
 
-def with_total(components: _Components, total: float = 1.0) -> _Components:
+def with_total[Kind: Gaussians](components: Kind, total: float = 1.0) -> Kind:
     """With their weights scaled to this sum."""
     result = components.copy()
     result.weights[:] *= total / components.weights.sum()

@@ -6,10 +6,7 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 _state = threading.local()
 
@@ -55,7 +52,7 @@ def thread_count(n_jobs: int | None) -> int:
     return min(limit for limit in limits if limit)
 
 
-def for_each(
+def for_each[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], deliver: Callable[[Result], object], n_threads: int
 ) -> None:
     """Call `deliver(function(item))` for each item, the deliveries one at a time and in order.
