@@ -26,7 +26,7 @@ def column(kind):
 
 
 def step_at(x, value):
-    resolution = Pilot.draw(as_rows(x), len(x), None).resolution
+    resolution = Pilot.draw(as_rows(x), len(x), None).scales.resolution
     return np.sqrt(12 * resolution.least_variances(np.array([[value]], float), np.zeros((1, 1)))).item()
 
 

@@ -23,12 +23,13 @@ class Loop:
 
     def __init__(self, start, sizes=(2,), tolerance=0.0, on_change=False, accelerate=False):
         self.layout, self.spans = start.layout, spans_of(sizes)
-        self.rules = tolerance, on_change, accelerate
+        self.rules = on_change, accelerate
         self.state = np.zeros((N_PLANES + 16, *start.array.shape))
         self.state[POINT] = start.array
         self.controls = np.zeros((len(sizes), column.N_CONTROLS))
         self.controls[:, [column.OBJECTIVE, column.TARGET]] = -np.inf
         self.controls[:, [column.MAX_STEPS, column.STEP_LENGTH]] = 1000, 1
+        self.controls[:, column.TOLERANCE] = tolerance
         self.control = self.controls[0]
 
     @property
@@ -39,7 +40,7 @@ class Loop:
         objectives, state, d = np.array(objectives, float, ndmin=1), self.state, self.layout.d
         by_model = np.column_stack([objectives + 1, objectives + 2, np.zeros(len(objectives))])
         found = sums.array, sums.array.reshape(-1), by_model, objectives, self.point.array
-        memory = state, state.reshape(len(state), -1), np.zeros(d), np.empty((2, self.layout.width))
+        memory = state, state.reshape(len(state), -1), np.zeros((len(objectives), d)), np.empty((2, self.layout.width))
         self.spans = self.spans[: advance(*found, self.spans, self.controls, *memory, error, *self.rules)]
 
     def step(self, image, objectives, error=0.0):

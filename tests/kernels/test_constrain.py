@@ -20,7 +20,9 @@ def test_a_batch_of_families_with_floors_and_a_ridge(codes, d, own, least, ridge
     statistics, spans = Statistics.joined(models), spans_of(sizes)[1:]
     own_floors, floor = own * rng.random((sum(sizes), d)), least * np.append(rng.random(d), 1)
     params, constraints = Parameters.zeros(sum(sizes), statistics.layout), np.array([f.constraints for f in families])
-    constrain(statistics.array, spans, constraints, own_floors, floor, float(ridge), params.array)
+    constrain(
+        statistics.array, spans, constraints, own_floors, np.tile(floor, (len(sizes), 1)), float(ridge), params.array
+    )
     for m, low, high in spans:
         given, found = models[m], params[low:high]
         expected = oracle.closed_form(

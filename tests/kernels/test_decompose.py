@@ -5,6 +5,7 @@ import oracle
 import pytest
 from helpers import as_matrices, random_gaussians
 
+from gaussmix.em.batch import Starts
 from gaussmix.em.mstep.likelihood import TO_THE_END, Cycles, Likelihood
 from gaussmix.em.records import Settings, Start
 from gaussmix.parameters.families import Family
@@ -19,7 +20,7 @@ def m_step_for(codes, d, cycles=TO_THE_END, floor=0.0):
         statistics = Statistics.of(*random_gaussians(3, d, m)).in_layout(family.layout)
         nearby = Parameters.of(*random_gaussians(3, d, 10 + m)).in_layout(family.layout)
         starts.append(Start(family, 0, statistics, nearby=nearby))
-    m_step = Likelihood(starts, Settings(np.full(d + 1, floor)), cycles)
+    m_step = Likelihood(Starts.of(starts), Settings(np.full(d + 1, floor)), cycles)
     return m_step, Statistics.joined([start.statistics for start in starts]), spans_of([3] * len(codes))
 
 

@@ -18,7 +18,7 @@ def batch(d, full):
 
 def factorised(params, floor, tied=(False, False, False), spans=SPANS):
     factors, singular = Factors.zeros(len(params), params.layout), np.ones(3, bool)
-    factorise(params, spans, np.array(tied), floor, factors, singular)
+    factorise(params, spans, np.array(tied), np.tile(floor, (3, 1)), factors, singular)
     return factors, singular.tolist()
 
 

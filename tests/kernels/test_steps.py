@@ -45,7 +45,7 @@ def test_each_components_step(seed):
     rng, d = np.random.default_rng(seed), len(ordered)
     means = rng.uniform(np.nanmin(ordered, axis=1) - 1, np.nanmax(ordered, axis=1) + 1, (30, d))
     deviations, found = rng.choice([0, 0.1, 2, 100], (30, d)), np.full((30, d), -1.0)
-    steps_near(*find_steps(ordered, weights, np.full(d, USUAL)), means, deviations, found)
+    steps_near(*find_steps(ordered, weights, np.full(d, USUAL)), np.zeros(30, np.intp), means, deviations, found)
     for j in range(d - 1):
         column = oracle.recorded_steps(ordered[j], weights[j], USUAL)
         expected = [oracle.step_near(*column, *place) for place in zip(means[:, j], deviations[:, j], strict=True)]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gaussmix.arrays import Array
+from gaussmix.arrays import Array, read_only
 from gaussmix.checks import checked_names, frozen, is_whole, make_rng
 from gaussmix.data.inputs import as_rows, check_columns
 from gaussmix.data.rows.base import Rows
@@ -92,9 +92,26 @@ class Mixture:
         self._names = checked_names(feature_names, d)
         self._fit: dict[str, Any] = {}
         self._noise: Noise | None = None
-        self._density = Density(
-            Parameters.of(self._weights, self._means, spread if spread.ndim == 3 else self.variances)
-        )
+        _ = self._density  # It refuses a matrix that is not positive definite.
+
+    @cached_property
+    def _density(self) -> Density:
+        spread = self._covariances if self._covariances.ndim == 3 else self.variances
+        return Density(Parameters.of(self._weights, self._means, spread))
+
+    @classmethod
+    def _many_from_parameters(
+        cls, params: Parameters, family: Family, names: tuple[str, ...] | None, fits: Sequence[dict[str, Any]]
+    ) -> list[Mixture]:
+        """One for each of `fits`, from sound models of one size. Checking them would take longer than fitting did."""
+        parts = params.weights, params.means, family.present(params.covariances)
+        mixtures = [cls.__new__(cls) for _ in fits]
+        for mixture, fit, *own in zip(
+            mixtures, fits, *(read_only(part).reshape(len(fits), -1, *part.shape[1:]) for part in parts), strict=True
+        ):
+            mixture._weights, mixture._means, mixture._covariances = own
+            mixture._names, mixture._fit, mixture._noise = names, fit, None
+        return mixtures
 
     @classmethod
     def _from_parameters(

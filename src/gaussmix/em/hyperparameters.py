@@ -7,7 +7,10 @@ from gaussmix.parameters.layout import Parameters
 
 
 class Hyperparameters(NamedTuple):
-    """A Dirichlet prior on the weights, and a Gauss-Wishart one on each component (Bishop 2006, section 10.2)."""
+    """A Dirichlet prior on the weights, and a Gauss-Wishart one on each component (Bishop 2006, section 10.2).
+
+    On `SetRows`, the mean and the scatter may have a first axis for the data sets.
+    """
 
     n_components: int  # A run may have fewer. The others are then empty, and come last.
     is_process: bool  # whether the weights are broken from a stick (Blei and Jordan 2006)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ CRITERIA = ("bic", "aic", "icl")
 MAX_ITER = 10_000
 
 
-def component_counts(n_components: Any, n_rows: int) -> list[int] | None:
+def component_counts(n_components: Any, n_rows: float) -> list[int] | None:
     """The numbers of components to try, or None for "auto"."""
     if is_auto(n_components):
         return None
@@ -115,12 +115,20 @@ class Options:
 
     def settings(self, pilot: Pilot, mass: float, n: float, stage: str) -> Settings:
         """The settings for EM on rows of this total weight, which amount to `n` observations."""
+        progress = self.progress
+        settings = replace(self.settings_on(pilot.floor, mass, n), may_pool=not pilot.is_coarse)
+        if progress is None:
+            return settings
+        return replace(settings, on_pass=lambda step, likelihood: progress(stage, step, likelihood / mass))
+
+    def settings_on(self, floor: Array, mass: Any, n: Any) -> Settings:
+        """The same, where the arguments may have an entry for each of several data sets."""
         # A fit 0.1 nats short is well inside one standard error; the margin allows for misjudging the rate.
-        negligible = min(max(1e-7 * n, 1e-4), 0.02) * mass / n
-        progress, strength = self.progress, None if is_auto(self.prior_strength) else float(self.prior_strength)
+        negligible = np.minimum(np.maximum(1e-7 * n, 1e-4), 0.02) * mass / n
+        strength = None if is_auto(self.prior_strength) else float(self.prior_strength)
         is_bayesian = self.hyperparameters is not None  # scikit-learn then applies `tol` to the total.
         return Settings(
-            floor=pilot.floor if is_auto(self.reg_covar) else np.zeros(pilot.d + 1),
+            floor=floor if is_auto(self.reg_covar) else np.zeros(floor.shape),
             ridge=0.0 if is_auto(self.reg_covar) else float(self.reg_covar),
             prior_strength=strength if self.has_prior else 0.0,
             tops_up=is_auto(self.reg_covar) and not (is_bayesian or self.adapts),  # Those priors bound the variances.
@@ -129,6 +137,4 @@ class Options:
             tolerance=negligible if is_auto(self.tol) else float(self.tol) / (mass if is_bayesian else 1),
             stops_on_change=not is_auto(self.tol),
             accelerate=self.solver == "auto",
-            may_pool=not pilot.is_coarse,
-            on_pass=progress and (lambda step, likelihood: progress(stage, step, likelihood / mass)),
         )

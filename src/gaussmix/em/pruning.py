@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gaussmix.data.rows.base import Rows
-from gaussmix.em.loop import run_em
+from gaussmix.em.batch import Fits, Starts
+from gaussmix.em.lineup import Lineup
+from gaussmix.em.loop import climb, run_em
 from gaussmix.em.records import Fit, Settings, Start
 from gaussmix.em.variational import Posteriors
 
@@ -29,7 +31,9 @@ def run_pruning(rows: Rows, starts: Sequence[Start], settings: Settings) -> list
         weights, bound = fit.statistics.weights, fit.trace[-1]
         kept = np.argsort(-weights, kind="stable")[: max(int((weights * mass > _GONE).sum()), 1)]
         if kept.tolist() != list(range(fit.k)):
-            both = Posteriors(settings.hyperparameters, fit.family, [fit.k, len(kept)], mass, settings.ridge)
+            both = Posteriors(
+                settings.hyperparameters, Lineup.of([fit.family] * 2, [fit.k, len(kept)]), mass, settings.ridge
+            )
             before, after = both.log_normalisers(fit.statistics[np.append(np.arange(fit.k), kept)])
             bound += after - before
         fits[i] = fit._replace(
@@ -40,3 +44,11 @@ def run_pruning(rows: Rows, starts: Sequence[Start], settings: Settings) -> list
             trace=np.append(fit.trace[:-1], bound),
         )
     return fits
+
+
+def climb_heaviest_first(rows: Rows, starts: Starts, settings: Settings) -> Fits:
+    """For one batch, whose models keep their sizes. Each fit's `log_evidence` is its bound."""
+    lineup = starts.lineup
+    order = np.lexsort((-starts.params.weights, lineup.each(np.arange(len(lineup)))))
+    fits = climb(rows, starts._replace(statistics=starts.statistics[order], params=starts.params[order]), settings)
+    return fits._replace(log_evidences=np.where(fits.log_evidences > -np.inf, fits.objectives, -np.inf))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,14 +16,17 @@ from gaussmix.em.hyperparameters import Adaptation, Hyperparameters
 from gaussmix.kernels import controls
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters, Statistics
-from gaussmix.parameters.noise import LEAST_SHARE, N_NOISE_PARAMETERS, Noise, with_total
+from gaussmix.parameters.noise import N_NOISE_PARAMETERS, Noise
 
-_RIVAL_SLACK = 0.1  # of the gap between a fit's objective and its evidence: about how much it differs between optima
+RIVAL_SLACK = 0.1  # of the gap between a fit's objective and its evidence: about how much it differs between optima
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What all the models of a run share: how they are regularised, and when they stop."""
+    """What all the models of a run share: how they are regularised, and when they stop.
+
+    On `SetRows`, the floor and the two tolerances may have a first axis for the data sets.
+    """
 
     floor: Array  # (d + 1,): the least variance that arithmetic allows each column and, last, a sphere
     ridge: float = 0.0  # added to every variance
@@ -33,9 +36,9 @@ class Settings:
     noise: Noise | None = None  # Its share is the first guess, for a start whose weights leave it none.
     hyperparameters: Hyperparameters | None = None  # for variational Bayes
     adaptation: Adaptation | None = None
-    tolerance: float = 1e-4  # a bound on the total gain that remains
+    tolerance: Any = 1e-4  # a bound on the total gain that remains
     stops_on_change: bool = False  # whether it bounds the change per row instead, as in scikit-learn
-    retune_tolerance: float = 1e-4  # the total gain below which a new tuning is not worth another stage
+    retune_tolerance: Any = 1e-4  # the total gain below which a new tuning is not worth another stage
     free_work: float = 0.0  # nanoseconds by `pass_cost`, for a run with no target, before its `least_gain` applies
     accelerate: bool = True
     may_pool: bool = False  # whether the statistics of a tied fit may give every component the pooled covariance
@@ -114,14 +117,6 @@ class Start(NamedTuple):
     def k(self) -> int:
         return len(self.point)
 
-    def with_room_for(self, noise: Noise | None) -> Start:
-        if noise is None or self.point.weights.sum() < 1 - LEAST_SHARE / 2:
-            return self
-        statistics, params, total = self.statistics, self.params, 1 - noise.share
-        return self._replace(
-            statistics=statistics and with_total(statistics, total), params=params and with_total(params, total)
-        )
-
 
 class Fit(NamedTuple):
     family: Family
@@ -162,7 +157,7 @@ class Fit(NamedTuple):
     def to_rival(self) -> float:
         """The objective that another run must reach to have a chance of a higher evidence."""
         objective = self.trace[-1]
-        return self.log_evidence if self.degeneracies else objective - _RIVAL_SLACK * (objective - self.log_evidence)
+        return self.log_evidence if self.degeneracies else objective - RIVAL_SLACK * (objective - self.log_evidence)
 
     def is_preferred_to(self, other: Fit) -> bool:
         """Of two optima of one model. Where neither needs a prior, the result is the likelier."""
@@ -185,8 +180,3 @@ class Fit(NamedTuple):
             tuning=Tuning(prior, *(None if part is None else part[order] for part in (top_ups, floors))),
             degeneracies=tuple(sorted(degeneracies, key=lambda found: found.component)),
         )
-
-
-def stacked(parts: list[Array | None], sizes: list[int] | Array, d: int) -> Array:
-    """One (k, d) array from each model's own, with zeros for a model that has none."""
-    return np.concatenate([np.zeros((k, d)) if part is None else part for part, k in zip(parts, sizes, strict=True)])

@@ -31,16 +31,21 @@ def describe_columns(ordered: Array) -> Columns:
 
 
 class Resolution:
-    """`ordered` is (d, n), with each column sorted, and `counts` holds the frequencies in the same order."""
+    """`ordered` is (sets × d, n), with each column sorted, and `counts` holds the frequencies in the same order.
+
+    `least_gaps` is (sets, d), and `median_gaps` is flat.
+    """
 
     def __init__(self, ordered: Array, counts: Array, least_gaps: Array, median_gaps: Array) -> None:
         self._grid, self._sizes = find_steps(ordered, counts, median_gaps)
         # A constant column shows no step of its own, and was most likely recorded as the others were.
-        varying = np.sort(least_gaps[self._sizes > 1])
-        self._constant_step = varying[(len(varying) - 1) // 2] if len(varying) else 0.0
+        is_varying = self._sizes.reshape(least_gaps.shape) > 1
+        steps, n_varying = np.sort(np.where(is_varying, least_gaps, np.inf)), is_varying.sum(axis=1)
+        self._constant_steps = np.where(n_varying > 0, steps[np.arange(len(steps)), (n_varying - 1) // 2], 0.0)
 
-    def least_variances(self, means: Array, variances: Array) -> Array:
-        """The variance of the rounding where each component sits. All three are (k, d)."""
-        steps = np.full(means.shape, self._constant_step)
-        steps_near(self._grid, self._sizes, np.array(means), np.sqrt(variances), steps)
+    def least_variances(self, means: Array, variances: Array, sets: Array | None = None) -> Array:
+        """The variance of the rounding where each component sits. All three are (k, d), and `sets` is (k,)."""
+        sets = np.zeros(len(means), np.intp) if sets is None else sets
+        steps = self._constant_steps[sets, None].repeat(means.shape[1], axis=1)
+        steps_near(self._grid, self._sizes, sets, np.array(means), np.sqrt(variances), steps)
         return steps**2 / 12

@@ -4,7 +4,6 @@ The formulas are scikit-learn's. Every family has a Wishart posterior, whose sca
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +11,10 @@ from scipy.special import betaln, digamma, gammaln
 
 from gaussmix.arrays import Array, along
 from gaussmix.em.hyperparameters import Hyperparameters
+from gaussmix.em.lineup import Lineup
 from gaussmix.kernels.linalg import whiteners
 from gaussmix.kernels.statistics import WEIGHT_FLOOR
-from gaussmix.parameters.families import Family
-from gaussmix.parameters.layout import Gaussians, Parameters, Statistics, spans_of
+from gaussmix.parameters.layout import Gaussians, Parameters, Statistics
 
 
 def outer_squares(vectors: Array, full: bool) -> Array:
@@ -41,19 +40,18 @@ class Sizes(NamedTuple):
 class Posteriors:
     """For models of one family, side by side, on rows of total weight `mass`. Weights are shares of those rows."""
 
-    def __init__(self, prior: Hyperparameters, family: Family, ks: Sequence[int], mass: float, ridge: float) -> None:
-        self.prior, self.family, self.mass, self.ridge = prior, family, mass, ridge
-        self._ks, spans = np.array(ks), spans_of(ks)
-        self._firsts, self._lasts = spans[:, 1], np.repeat(spans[:, 2] - 1, ks)
-        self._models, self._n_empty = np.repeat(spans[:, 0], ks), prior.n_components - self._ks
-        self._is_tied = family.own_share == 0
-        self._empty_term = self._wishart_terms(np.array([float(prior.degrees_of_freedom)]), prior.scatter[None])[0]
-
-    def total(self, values: Array) -> Array:
-        return np.add.reduceat(values, self._firsts)
+    def __init__(self, prior: Hyperparameters, lineup: Lineup, mass: float | Array, ridge: float) -> None:
+        self.prior, self.family, self.ridge, self.total = prior, lineup.families[0], ridge, lineup.total
+        self._firsts, self._lasts = lineup.spans[:, 1], lineup.each(lineup.spans[:, 2] - 1)
+        self._models, self._n_empty = lineup.each(lineup.spans[:, 0]), prior.n_components - lineup.sizes
+        self._is_tied = self.family.own_share == 0
+        scatters = lineup.of_set(prior.scatter, 2 if self.family.full else 1)
+        self._empty_terms = self._wishart_terms(np.full(len(lineup), float(prior.degrees_of_freedom)), scatters)
+        self._masses, self._prior_scatters = lineup.each(lineup.of_set(mass)), lineup.each(scatters)
+        self._prior_means = lineup.each(lineup.of_set(prior.mean, 1))
 
     def sizes(self, components: Gaussians) -> Sizes:
-        prior, counts = self.prior, self.mass * np.where(components.weights > WEIGHT_FLOOR, components.weights, 0.0)
+        prior, counts = self.prior, self._masses * np.where(components.weights > WEIGHT_FLOOR, components.weights, 0.0)
         from_end = np.cumsum(counts[::-1])[::-1]
         later = np.maximum(from_end - counts - (from_end - counts)[self._lasts], 0.0)
         seen = self.total(counts)[self._models] / prior.n_components if self._is_tied else counts
@@ -62,17 +60,17 @@ class Posteriors:
     def _scatters(self, statistics: Statistics, sizes: Sizes) -> Array:
         prior, own = self.prior, statistics.copy()
         own.variances[:] += self.ridge
-        offsets = outer_squares(own.means - prior.mean, self.family.full)
+        offsets = outer_squares(own.means - self._prior_means, self.family.full)
         spreads = own.covariances + along(prior.mean_precision / sizes.mean_precisions, offsets) * offsets
         scatters = along(sizes.counts, spreads) * spreads
         if self._is_tied:
             scatters = self.total(scatters)[self._models] / prior.n_components
-        return prior.scatter + (scatters.mean(axis=1, keepdims=True) if self.family.is_spherical else scatters)
+        return self._prior_scatters + (scatters.mean(axis=1, keepdims=True) if self.family.is_spherical else scatters)
 
     def parameters(self, statistics: Statistics) -> Parameters:
         """The expected means, and the inverses of the expected precisions."""
-        prior, sizes = self.prior, self.sizes(statistics)
-        means = prior.mean + (sizes.counts / sizes.mean_precisions)[:, None] * (statistics.means - prior.mean)
+        centres, sizes = self._prior_means, self.sizes(statistics)
+        means = centres + (sizes.counts / sizes.mean_precisions)[:, None] * (statistics.means - centres)
         scatters = self._scatters(statistics, sizes)
         return Parameters.of(statistics.weights, means, scatters / along(sizes.degrees_of_freedom, scatters))
 
@@ -102,7 +100,7 @@ class Posteriors:
         prior, sizes, n_empty = self.prior, self.sizes(statistics), self._n_empty
         wisharts = self._wishart_terms(sizes.degrees_of_freedom, self._scatters(statistics, sizes))
         result = self.total(wisharts - self.family.d / 2 * np.log(sizes.mean_precisions))
-        empty = wisharts[self._firsts] if self._is_tied else self._empty_term
+        empty = wisharts[self._firsts] if self._is_tied else self._empty_terms
         result += n_empty * (empty - self.family.d / 2 * math.log(prior.mean_precision))
         if prior.is_process:
             sticks = betaln(1 + sizes.counts, prior.concentration + sizes.later_counts)

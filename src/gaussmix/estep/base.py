@@ -28,6 +28,7 @@ class Models(NamedTuple):
     cost: float  # rough nanoseconds for each row, for all the models
     reweighs: Sequence[Callable[[Block], Array]] = ()  # for each model, its weights in place of the rows'; or empty
     may_pool: bool = False  # whether all are tied, and their sums may give every component the pooled covariance
+    sets: Array | None = None  # for each model, its data set among `SetRows`
     noise: NoiseLine = NO_NOISE  # It counts in `accumulate`. `score` is of the Gaussians alone.
 
     def beside(self, noise: Noise, shares: Array) -> Models:

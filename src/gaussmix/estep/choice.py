@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 from gaussmix.data.rows.base import Rows
+from gaussmix.data.rows.sets import SetRows
 from gaussmix.estep.base import EStep
 from gaussmix.estep.dense import Dense
 from gaussmix.estep.missing import MissingValues
 from gaussmix.estep.pruned import Pruned
+from gaussmix.estep.sets import OwnRows
 
 
 def _on_device() -> type[EStep]:
@@ -21,6 +23,7 @@ SUPPORT: dict[tuple[str, str], Callable[[], type[EStep]] | str] = {
     ("complete", "GPU"): _on_device,
     ("missing", "CPU"): lambda: MissingValues,
     ("shortlists", "CPU"): lambda: Pruned,
+    ("sets", "CPU"): lambda: OwnRows,
     ("missing", "GPU"): (
         "The data has missing values (NaN), which the GPU path does not cover. Fit it on the CPU: pass "
         "device='cpu' or, for a tensor, X.cpu()."
@@ -30,6 +33,8 @@ SUPPORT: dict[tuple[str, str], Callable[[], type[EStep]] | str] = {
 
 def _kind_of_observation(rows: Rows) -> str:
     """Rows with extras are named for them. Rows that have not been surveyed may have missing values."""
+    if isinstance(rows, SetRows):
+        return "sets"
     if rows.extra_shapes:
         return " and ".join(rows.extra_shapes)
     return "complete" if rows.has_gaps is False else "missing"

@@ -15,8 +15,9 @@ from gaussmix.em.options import MAX_ITER, WarmStart
 from gaussmix.em.variational import expected_log_scales
 from gaussmix.estep.density import Density
 from gaussmix.estimators.base import MixtureEstimator
-from gaussmix.estimators.requests import make_options, print_ending, with_progress
+from gaussmix.estimators.requests import fit_each, make_options, print_ending, with_progress
 from gaussmix.fitting.bayes import BayesPriors, BayesResult, fit_bayes
+from gaussmix.fitting.many_bayes import bayes_method
 from gaussmix.inference.uncertainty import Bootstrap
 from gaussmix.parameters.layout import Parameters
 from gaussmix.progress import Progress
@@ -201,7 +202,7 @@ class BayesianGaussianMixture(MixtureEstimator, sklearn.mixture.BayesianGaussian
         self
             The fitted estimator.
         """
-        priors = BayesPriors(**{name: getattr(self, name) for name in BayesPriors.__dataclass_fields__})
+        priors = self._priors()
         with Progress(is_wanted=not self.verbose) as progress:
             rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
             warm = {"warm": self._warm_start(rows)} if self.warm_start and hasattr(self, "_result") else {}
@@ -218,6 +219,37 @@ class BayesianGaussianMixture(MixtureEstimator, sklearn.mixture.BayesianGaussian
             Mixture._from_parameters(shown, result.family, None),
         )
         return self
+
+    def fit_many(self, datasets: Any, sample_weights: Any = None) -> list[Mixture | None]:
+        """Fit each of many data sets on its own, far faster than a loop when they are small.
+
+        The estimator itself is not changed.
+
+        Parameters
+        ----------
+        datasets : sequence of array_like or table
+            Each as for `fit`; their lengths may differ. A 3-D array is (sets, n, d), and a 2-D one is (sets, n).
+        sample_weights : sequence of array_like, default=None
+            The frequencies of each set's rows, or None for a set that has none.
+
+        Returns
+        -------
+        list of Mixture
+            One for each set, whose `fit_info` has the bound and any warnings. A set that cannot be fitted gets
+            None, and one warning names such sets.
+
+        Examples
+        --------
+        >>> from gaussmix import BayesianGaussianMixture, Mixture
+        >>> genes = [Mixture([0.5, 0.5], [0, shift], [1, 1]).sample(200, 0)[0] for shift in (0, 8)]
+        >>> [mixture.n_components for mixture in BayesianGaussianMixture(4, random_state=0).fit_many(genes)]
+        [1, 2]
+        """
+        options, rng = make_options(self, BayesianGaussianMixture, {"prior": None, "progress": None})
+        return fit_each(self, datasets, sample_weights, options, bayes_method(options, self._priors()), rng)
+
+    def _priors(self) -> BayesPriors:
+        return BayesPriors(**{name: getattr(self, name) for name in BayesPriors.__dataclass_fields__})
 
     def _warm_start(self, rows: Rows) -> WarmStart:
         last, mixture = self._result, self.mixture_

@@ -16,8 +16,9 @@ from gaussmix.em.pilot import GLANCE, Pilot
 from gaussmix.em.records import Settings
 from gaussmix.estep.density import Density
 from gaussmix.estimators.base import MixtureEstimator
-from gaussmix.estimators.requests import make_options, print_ending, with_progress
+from gaussmix.estimators.requests import fit_each, make_options, print_ending, with_progress
 from gaussmix.fitting.fit import Result, fit_mixture
+from gaussmix.fitting.many_em import em_method
 from gaussmix.fitting.online import Stream
 from gaussmix.inference.bootstrap import bootstrap_em
 from gaussmix.inference.uncertainty import Bootstrap
@@ -225,6 +226,34 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         self._record(result, rows.survey.mass, None)
         self._adopt(result.mixture, result.fit.family, rows.dtype, result.warnings)
         return self
+
+    def fit_many(self, datasets: Any, sample_weights: Any = None) -> list[Mixture | None]:
+        """Fit each of many data sets on its own, far faster than a loop when they are small.
+
+        The estimator itself is not changed.
+
+        Parameters
+        ----------
+        datasets : sequence of array_like or table
+            Each as for `fit`; their lengths may differ. A 3-D array is (sets, n, d), and a 2-D one is (sets, n).
+        sample_weights : sequence of array_like, default=None
+            The frequencies of each set's rows, or None for a set that has none.
+
+        Returns
+        -------
+        list of Mixture
+            One for each set, whose `fit_info` has the criteria and any warnings. A set that cannot be fitted gets
+            None, and one warning names such sets.
+
+        Examples
+        --------
+        >>> from gaussmix import GaussianMixture, Mixture
+        >>> genes = [Mixture([0.5, 0.5], [0, shift], [1, 1]).sample(200, 0)[0] for shift in (0, 8)]
+        >>> [mixture.n_components for mixture in GaussianMixture([1, 2, 3], random_state=0).fit_many(genes)]
+        [1, 2]
+        """
+        options, rng = make_options(self, GaussianMixture, {"progress": None})
+        return fit_each(self, datasets, sample_weights, options, em_method(options), rng)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Update the fit with one more batch of rows, by stepwise EM.

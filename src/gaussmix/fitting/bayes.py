@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.arrays import Array
+from gaussmix.arrays import Array, along
 from gaussmix.checks import check_choice, check_count, frozen
 from gaussmix.data.rows.base import Rows
 from gaussmix.distribution.mixture import Mixture
 from gaussmix.em.hyperparameters import Hyperparameters
+from gaussmix.em.lineup import Lineup
 from gaussmix.em.loop import run_em
 from gaussmix.em.mstep.choice import SINGULAR
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import GLANCE, Pilot
 from gaussmix.em.records import Fit, Settings, Start
+from gaussmix.em.scales import Scales
 from gaussmix.em.tuning.degeneracy import NO_ROWS
-from gaussmix.em.variational import Posteriors, Sizes
+from gaussmix.em.variational import Posteriors, Sizes, outer_squares
 from gaussmix.fitting.diagnosis import convergence_warnings
 from gaussmix.fitting.fit import check_request
 from gaussmix.fitting.given import STARTER_VALUES
@@ -76,17 +78,25 @@ def _spread_of_all(rows: Rows, pilot: Pilot, family: Family) -> tuple[Array, Arr
     (fit,) = run_em(rows, [start], Settings(pilot.floor))
     if fit.failed:
         raise ValueError(SINGULAR)
-    spread, n = fit.statistics.copy(), rows.survey.n_observations
-    spread.covariances[:] *= n / max(n - 1, 1)
+    means, covariances = prior_spreads(fit.statistics, rows, pilot.scales, family)
+    return means[0], covariances[0]
+
+
+def prior_spreads(overall: Statistics, rows: Rows, scales: Scales, family: Family) -> tuple[Array, Array]:
+    """From each data set's statistics: its mean and its unbiased covariance, in the family's layout and shape."""
+    spread, n = overall.copy(), np.atleast_1d(rows.survey.n_observations)
+    spread.covariances[:] *= along(n / np.maximum(n - 1, 1), spread.covariances)
     # A column that is constant, or that follows from the others, is still known only to its rounding.
-    rounding = np.maximum(pilot.resolution.least_variances(spread.means, spread.variances)[0], pilot.floor[:-1])
-    spread.variances[0] = np.where(pilot.constant & (spread.variances[0] < rounding), rounding, spread.variances[0])
-    if free.full:
-        deviations = np.sqrt(spread.variances[0])
-        if np.linalg.eigvalsh(spread.covariances[0] / np.outer(deviations, deviations))[0] < _LEAST_EIGENVALUE:
-            spread.variances[0] += np.maximum(rounding, 100 * _LEAST_EIGENVALUE * deviations**2)
-    covariance = spread.covariances[0]
-    return spread.means[0], np.full(family.d, covariance.mean()) if family.is_spherical else covariance
+    least = scales.resolution.least_variances(spread.means, spread.variances, np.arange(len(spread)))
+    rounding, variances = np.maximum(least, scales.floor[:, :-1]), spread.variances
+    variances[:] = np.where(scales.constant & (variances < rounding), rounding, variances)
+    if family.full:
+        correlations = spread.covariances / outer_squares(np.sqrt(variances), True)
+        is_flat = np.linalg.eigvalsh(correlations)[:, :1] < _LEAST_EIGENVALUE
+        variances += np.where(is_flat, np.maximum(rounding, 100 * _LEAST_EIGENVALUE * variances), 0.0)
+    if family.is_spherical:
+        variances[:] = variances.mean(axis=1, keepdims=True)
+    return spread.means, spread.covariances
 
 
 def _given_scatter(value: Any, family: Family) -> Array:
@@ -97,13 +107,13 @@ def _given_scatter(value: Any, family: Family) -> Array:
     return family.packed(scatter, 1)[0].copy()
 
 
-def _hyperparameters(priors: BayesPriors, k: int, family: Family, rows: Rows, pilot: Pilot) -> Hyperparameters:
+def hyperparameters(priors: BayesPriors, k: int, family: Family, mean: Array, scatter: Array) -> Hyperparameters:
+    """The rows' `mean` and `scatter` stand where the user gave none."""
     d, freedom = family.d, priors.degrees_of_freedom_prior or family.d
     if freedom <= d - 1:  # The wording is scikit-learn's, which users' code matches.
         raise ValueError(
             f"The parameter 'degrees_of_freedom_prior' should be greater than {d - 1}, but got {freedom:.3f}."
         )
-    mean, scatter = _spread_of_all(rows, pilot, family)
     return Hyperparameters(
         k,
         priors.weight_concentration_prior_type == "dirichlet_process",
@@ -135,27 +145,32 @@ def _without_moves(
     return max(fits, key=lambda fit: fit.trace[max(fit.n_steps - 1, 0)])
 
 
-def _expected_weights(prior: Hyperparameters, sizes: Sizes) -> Array:
+def expected_weights(prior: Hyperparameters, counts: Array, later_counts: Array) -> Array:
+    """Along the last axis, scaled to sum to 1."""
     if prior.is_process:
-        totals = 1 + sizes.counts + prior.concentration + sizes.later_counts
-        passed = (prior.concentration + sizes.later_counts) / totals
-        weights = (1 + sizes.counts) / totals * np.append(1.0, np.cumprod(passed[:-1]))
+        totals = 1 + counts + prior.concentration + later_counts
+        weights = (1 + counts) / totals
+        weights[..., 1:] *= np.cumprod((prior.concentration + later_counts) / totals, axis=-1)[..., :-1]
     else:
-        weights = prior.concentration + sizes.counts
-    return weights / weights.sum()
+        weights = prior.concentration + counts
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def check_bayes(options: Options) -> None:
+    check_choice("covariance_type", options.covariance_type, COVARIANCE_TYPES)
+    check_count("n_components", options.n_components, 1)
 
 
 def fit_bayes(rows: Rows, options: Options, priors: BayesPriors, rng: np.random.Generator) -> BayesResult:
-    check_choice("covariance_type", options.covariance_type, COVARIANCE_TYPES)
-    check_count("n_components", options.n_components, 1)
+    check_bayes(options)
     family, k = Family(options.covariance_type, rows.n_columns), options.n_components
     check_request(rows, [family], options)
     survey, counts = rows.survey, list(range(1, k + 1))
     pilot = Pilot.draw(rows, GLANCE if options.warm else pilot_size(rows.n_rows, [family], [k]), rng)
-    prior = _hyperparameters(priors, k, family, rows, pilot)
+    prior = hyperparameters(priors, k, family, *_spread_of_all(rows, pilot, family))
     options = replace(options, hyperparameters=prior)
     settings = options.settings(pilot, survey.mass, survey.n_observations, "Fitting")
-    posteriors = Posteriors(prior, family, [k], survey.mass, settings.ridge)
+    posteriors = Posteriors(prior, Lineup.of([family], [k]), survey.mass, settings.ridge)
     if options.warm or (options.starter and options.solver == "em"):
         fit = _without_moves(rows, pilot, family, options, settings, rng)
         params, bounds = fit.params, fit.trace[:-1]
@@ -165,7 +180,8 @@ def fit_bayes(rows: Rows, options: Options, priors: BayesPriors, rng: np.random.
         statistics.weights[:] = np.maximum(statistics.weights, 1e-300)
         params, bounds = posteriors.parameters(statistics), fit.trace[1:] if fit.n_steps else fit.trace
     sizes = posteriors.sizes(params)
-    weights, is_in_use = _expected_weights(prior, sizes), params.weights * survey.n_observations >= NO_ROWS
+    weights = expected_weights(prior, sizes.counts, sizes.later_counts)
+    is_in_use = params.weights * survey.n_observations >= NO_ROWS
     in_use = np.flatnonzero(is_in_use) if is_in_use.any() else np.arange(k)
     warnings = convergence_warnings(fit, options)
     record = {

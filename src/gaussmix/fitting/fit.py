@@ -29,6 +29,7 @@ from gaussmix.search.ranges import count_groups
 from gaussmix.search.selection import Selection
 from gaussmix.search.strategy import Outcome, Strategy, pilot_size
 
+RUNNERS_UP = 3
 _PARAMETER_COPIES = 20  # the loop's state, the sums in flight, and the results
 _MOST_ALGEBRA = 1e11  # components × columns³. Each of a fit's hundreds of steps then takes many seconds.
 
@@ -43,20 +44,18 @@ class Result:
     rounding_cost: float  # what the criteria take off the log-likelihood of each row
 
 
-def _runners_up(selection: Selection) -> list[dict[str, Any]]:
-    def value(fit: Fit) -> float:
-        return selection.criteria(fit)[selection.criterion]
+def runner_up(family: Family, k: int, margin: float, is_degenerate: bool, converged: bool) -> dict[str, Any]:
+    note = "degenerate" if is_degenerate else "" if converged else "not converged"
+    return {"covariance_type": family.name, "n_components": k, "margin": margin, "note": note}
 
+
+def _runners_up(selection: Selection) -> list[dict[str, Any]]:
     best = selection.ranked()[0]
-    others = [fit for fit in selection.ranked(finished=False) if fit is not best][:3]
     return [
-        {
-            "covariance_type": fit.family.name,
-            "n_components": fit.k,
-            "margin": value(fit) - value(best),
-            "note": "degenerate" if fit.degeneracies else "" if fit.converged else "not converged",
-        }
-        for fit in others
+        runner_up(
+            fit.family, fit.k, selection.value(fit) - selection.value(best), bool(fit.degeneracies), fit.converged
+        )
+        for fit in [fit for fit in selection.ranked(finished=False) if fit is not best][:RUNNERS_UP]
     ]
 
 

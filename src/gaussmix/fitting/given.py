@@ -10,7 +10,7 @@ from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Settings, Start
 from gaussmix.em.tuning.degeneracy import NO_ROWS
-from gaussmix.em.tuning.stages import run_tuned_em, tuned
+from gaussmix.em.tuning.stages import run_tuned_em, tuning_for
 from gaussmix.estep.density import Density
 from gaussmix.fitting.initial import InitialValues, initial_values
 from gaussmix.parameters.families import Family
@@ -116,8 +116,8 @@ def fit_given(
                 statistics = options.starter(seen.filled, seen.weights, k, family.full)
             # Given covariances replace these, which for some starts are singular.
             ridge = settings.ridge if given.covariances is None else 1.0
-            (start,) = tuned([Start(family, options.max_iter, statistics)], pilot, rows.survey.n_observations, settings)
-            params = maximised(family, statistics, replace(settings, fixed=None, ridge=ridge), start.tuning)
+            tuning = tuning_for(family, statistics, pilot, rows.survey.n_observations, settings)
+            params = maximised(family, statistics, replace(settings, fixed=None, ridge=ridge), tuning)
             starts.append(Start(family, options.max_iter, statistics, given.laid_over(params)))
         if guide is not None and options.max_iter:
             starts = _drawn_to_the_rows(starts, pilot, settings)

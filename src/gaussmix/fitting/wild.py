@@ -9,18 +9,22 @@ A row is wild if all of these hold, under a fit that it had no part in:
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gaussmix.arrays import Array, read_only
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.base import Rows, Sample
+from gaussmix.data.rows.sets import SetRows
+from gaussmix.em.batch import Fits
 from gaussmix.em.mstep.choice import maximised
 from gaussmix.em.pilot import Pilot
-from gaussmix.em.records import Fit, Settings, Start
-from gaussmix.em.tuning.stages import tuned
+from gaussmix.em.records import Fit, Settings
+from gaussmix.em.tuning.stages import tuning_for
 from gaussmix.estep.density import Density
+from gaussmix.kernels.linalg import factors_of
+from gaussmix.kernels.places import place_rows
 from gaussmix.parameters.layout import Parameters
 from gaussmix.parameters.noise import LEAST_SHARE, Noise, with_total
 from gaussmix.search.background import box_widths
@@ -83,7 +87,11 @@ def _as_if_left_out(places: _Places, fit: Fit, components: Array, n: float) -> A
         counts = counts * fit.family.d
     elif not fit.family.full:  # Each column is widened on its own.
         squares = (places.filled - fit.params.means[own]) ** 2 / fit.params.variances[own]
-    return (squares / np.maximum(1 - squares / counts[:, None], 0.01)).sum(axis=1)
+    return _unwidened(squares, counts[:, None]).sum(axis=1)
+
+
+def _unwidened(squares: Array, counts: Array) -> Array:
+    return squares / np.maximum(1 - squares / counts, 0.01)
 
 
 def _in_huddles(params: Parameters, places: _Places, weights: Array, far: Array, reach: float) -> Array:
@@ -131,13 +139,17 @@ def _guide(params: Parameters, values: Array, is_wild: Array, noise: Noise) -> D
     return Density(density.params, noise._replace(depth=max(level - top, 0.0)))
 
 
+def _few(n: Any) -> Any:
+    return np.ceil(np.minimum(np.minimum(np.sqrt(n), _MOST_SHARE * n), _MOST_ROWS))
+
+
 class _Inquiry:
     """Given a fit to all the rows."""
 
     def __init__(self, fit: Fit, rows: Rows, pilot: Pilot, settings: Settings) -> None:
         self.fit, self.rows, self.survey = fit, rows, rows.survey
         self.settings, n = replace(settings, fixed=None, on_pass=None), rows.survey.n_used
-        self.few, self.reach = math.ceil(min(math.sqrt(n), _MOST_SHARE * n, _MOST_ROWS)), far_limit(pilot.d, n)
+        self.few, self.reach = int(_few(n)), far_limit(pilot.d, n)
         # The lightest components may be the wild rows' own, so distances are from the others.
         counts, order = fit.statistics.weights * self.survey.n_observations, np.argsort(fit.statistics.weights)
         heavy = np.sort(order[np.cumsum(counts[order]) > min(self.few + 0.5, counts.sum() / 2)])
@@ -157,8 +169,8 @@ class _Inquiry:
         used, labels = np.unique(labels[is_kept], return_inverse=True)
         statistics = kept.statistics(labels, len(used), family.full, read_only(self.places.filled[is_kept]))
         settings = replace(self.settings, floor=kept.floor)
-        (start,) = tuned([Start(family, 0, statistics)], kept, kept.rows.survey.n_observations, settings)
-        return maximised(family, statistics, settings, start.tuning)
+        tuning = tuning_for(family, statistics, kept, kept.rows.survey.n_observations, settings)
+        return maximised(family, statistics, settings, tuning)
 
     def _without_farthest(self, places: _Places, count: int) -> tuple[Parameters, _Places]:
         is_kept = np.ones(len(self.values), bool)
@@ -210,3 +222,21 @@ def find_wild_rows(fit: Fit, rows: Rows, pilot: Pilot, settings: Settings) -> De
     params = inquiry.refit(_place(Density(fit.params), inquiry.values).labels, ~is_wild)
     share = max(inquiry.weights[is_wild].sum() / rows.survey.mass, LEAST_SHARE)
     return _guide(params, inquiry.values, is_wild, Noise(share, box_widths(rows, pilot)))
+
+
+def may_have_wild_rows(fits: Fits, rows: SetRows) -> Array:
+    """For fits of one model, one to each set: whether any rows lie beyond a gap, before anything is refitted."""
+    (family,), k, n = fits.lineup.families, fits.lineup.sizes[0], rows.survey.n_observations
+    counts, few = fits.statistics.weights.reshape(-1, k) * n[:, None], _few(rows.lengths)
+    with_lighter = ((counts[:, None] <= counts[:, :, None]) * counts[:, None]).sum(axis=2)
+    factors = factors_of(fits.params, np.zeros(family.d))
+    factors.log_peaks[(with_lighter <= np.minimum(few + 0.5, n / 2)[:, None]).ravel()] = -np.inf
+    labels, distances = place_rows(rows.array, rows.ranges, factors)
+    counts = (counts if family.own_share else n[:, None].repeat(k, axis=1)) + fits.tunings.strengths[:, None]
+    unseen = _unwidened(distances, counts.ravel()[k * rows.owners + labels] / (_HUDDLE - 1 if k == 1 else 1))
+    reaches = np.array([far_limit(family.d, length) for length in rows.lengths.tolist()])
+    n_far = np.minimum(rows.total(unseen > (_REACH**2 * reaches)[rows.owners]), few).astype(np.intp)
+    found = np.zeros(rows.n_sets, bool)
+    for s in np.flatnonzero(n_far).tolist():
+        found[s] = _beyond_a_gap(np.maximum(-np.sort(-unseen[slice(*rows.ranges[s])]), 1e-300), n_far[s]) > 0
+    return found

@@ -22,6 +22,7 @@ from gaussmix.kernels.controls import (
     STEP_LENGTH,
     STEPS,
     STOP,
+    TOLERANCE,
 )
 from gaussmix.kernels.linalg import copy
 from gaussmix.kernels.statistics import to_statistics
@@ -41,10 +42,9 @@ def advance(
     controls: Array,
     state: Array,
     planes: Array,
-    slack: Array,
+    slacks: Array,
     scratch: Array,
     error: float,
-    tolerance: float,
     stops_on_change: bool,
     accelerate: bool,
 ) -> int:
@@ -56,17 +56,17 @@ def advance(
     params: packed, what the pass was made with
     controls: (models, N_CONTROLS); see `controls`
     state, planes: (planes, k, width), and the same memory as (planes, k × width); see `acceleration`
-    slack: (d,), what the M-step will add to each variance
+    slacks: (models, d), what the M-step will add to each variance
     scratch: (2, width)
     error: how far rounding may have moved an objective. An extrapolation is kept unless it loses more.
     The rest are the fields of `Settings`.
     """
-    d, width, n_going = len(slack), sums.shape[1], 0
+    d, width, n_going = slacks.shape[1], sums.shape[1], 0
     for m in range(len(spans)):
         model, start, stop = spans[m, 0], spans[m, 1], spans[m, 2]
         low, high = start * width, stop * width
         control, objective = controls[model], objectives[model]
-        reason, depth = RUNNING, 0
+        reason, depth, slack, tolerance = RUNNING, 0, slacks[model], control[TOLERANCE]
         has_fallen = not objective - control[OBJECTIVE] >= -error
         if abs(objective) < math.inf and not (has_fallen and control[IS_EXTRAPOLATED]):
             control[IS_ACCEPTED] = 1

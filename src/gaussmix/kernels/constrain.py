@@ -11,21 +11,21 @@ IDENTITY, EQUAL, VARIABLE = range(3)
 
 @kernel
 def constrain(
-    statistics: Array, spans: Array, constraints: Array, own_floors: Array, floor: Array, ridge: float, params: Array
+    statistics: Array, spans: Array, constraints: Array, own_floors: Array, floors: Array, ridge: float, params: Array
 ) -> None:
     """The M-step of spherical, diagonal, tied and full models. For other families it prepares `decompose`.
 
     statistics: packed
     constraints: (models, 3), each one's volume, shape and orientation
     own_floors: (k, d), bounds on each component's variances before they are constrained
-    floor: (d + 1,), bounds after: for each column and, last, for a sphere. Full matrices get theirs when factorised.
+    floors: (models, d + 1), bounds after: for each column and, last, a sphere. Matrices get theirs when factorised.
     ridge: added to every variance
     params: packed; the result
     """
-    d = len(floor) - 1
+    d = floors.shape[1] - 1
     step = diagonal_step(params.shape[1], d)
     for m in range(len(spans)):
-        constraint = constraints[spans[m, 0]]
+        constraint, floor = constraints[spans[m, 0]], floors[spans[m, 0]]
         volume, shape, orientation = constraint[0], constraint[1], constraint[2]
         model = params[spans[m, 1] : spans[m, 2]]
         for c in range(len(model)):

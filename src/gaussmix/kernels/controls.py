@@ -6,6 +6,7 @@
     LABEL_ENTROPY,  # −Σ log of each row's largest responsibility under them
     STEPS,
     MAX_STEPS,
+    TOLERANCE,  # see `Settings`
     TARGET,  # a model that cannot reach this objective is abandoned
     LEAST_GAIN,  # that a step must bring,
     FREE_STEPS,  # after this many
@@ -18,6 +19,6 @@
     SLOWNESS,  # 1 / (1 − rate) of the slowest mode of convergence seen lately
     DEPTH,  # how many secants are stored
     N_CONTROLS,
-) = range(17)
+) = range(18)
 
 RUNNING, CONVERGED, OUT_OF_STEPS, OUT_OF_REACH, SLOW, SINGULAR = range(6)

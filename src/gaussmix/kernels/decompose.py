@@ -161,7 +161,7 @@ def decompose(
     params: Array,
     spans: Array,
     constraints: Array,
-    floor: Array,
+    floors: Array,
     all_frames: Array,
     rotated: Array,
     observed: Array,
@@ -174,15 +174,15 @@ def decompose(
 
     params: packed
     constraints: (models, 3), each one's volume, shape and orientation
-    floor: (d,), the least variance of each column
+    floors: (models, d), the least variance of each column
     all_frames: (k, d + d²), or (k, d) in the diagonal layout; updated. Shared axes are in a model's first frame.
     rotated, observed, scratch: (most, width), (most, d) and (d,) of scratch, for the most components of any model
     tolerance, most_cycles: shared axes are turned until a cycle gains less than this per row, or this many times
     last_gains: (models,), which gets the last cycle's gain
     """
-    d = len(floor)
+    d = floors.shape[1]
     for m in range(len(spans)):
-        constraint = constraints[spans[m, 0]]
+        constraint, floor = constraints[spans[m, 0]], floors[spans[m, 0]]
         volume, shape, orientation = constraint[0], constraint[1], constraint[2]
         if shape == IDENTITY or (volume == shape and orientation in (IDENTITY, shape)):
             continue

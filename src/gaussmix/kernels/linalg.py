@@ -7,7 +7,7 @@ import numpy as np
 from gaussmix.arrays import Array
 from gaussmix.kernels.compiler.jit import helper, kernel, tight_loop
 from gaussmix.kernels.packed import diagonal_step
-from gaussmix.parameters.layout import Factors, Parameters
+from gaussmix.parameters.layout import Factors, Parameters, spans_of
 
 LOG_2PI = math.log(2 * math.pi)
 # A conditional variance below this share of the column's variance is mostly rounding error.
@@ -83,16 +83,16 @@ def invert_lower(lower: Array, d: int) -> None:
 
 
 @kernel
-def _factorise(params: Array, spans: Array, tied: Array, floor: Array, factors: Array, singular: Array) -> None:
+def _factorise(params: Array, spans: Array, tied: Array, floors: Array, factors: Array, singular: Array) -> None:
     """See `factorise`.
 
     params: packed; a variance below the floor is raised in place
     tied: (models,), whose components have one covariance
-    floor: (d,)
+    floors: (models, d)
     factors: packed; the result. It must start with zeros above the diagonals.
     singular: (models,); the result
     """
-    d = len(floor)
+    d = floors.shape[1]
     log_determinant = 0.0
     for m in range(len(spans)):
         singular[spans[m, 0]] = False
@@ -101,7 +101,7 @@ def _factorise(params: Array, spans: Array, tied: Array, floor: Array, factors: 
                 copy(params[c, 1 + d :], params[c - 1, 1 + d :])
                 copy(factors[c], factors[c - 1])
             else:
-                log_determinant = cholesky(params[c, 1 + d :], floor, factors[c, 1 + d :])
+                log_determinant = cholesky(params[c, 1 + d :], floors[spans[m, 0]], factors[c, 1 + d :])
                 if not abs(log_determinant) < math.inf:
                     singular[spans[m, 0]], log_determinant = True, 0.0
                     fill(factors[c], 0.0)
@@ -132,23 +132,31 @@ def _factorise_by_lapack(params: Parameters, tied: bool, floor: Array, factors: 
     return True
 
 
-def factorise(params: Parameters, spans: Array, tied: Array, floor: Array, factors: Factors, singular: Array) -> None:
-    """Fill the `factors` of the models in `spans`, raising each variance given the columns before it to `floor` (d,).
+def factorise(params: Parameters, spans: Array, tied: Array, floors: Array, factors: Factors, singular: Array) -> None:
+    """Fill the `factors` of the models in `spans`, raising each variance given the columns before it to its floor.
 
-    `tied` (models,) says whose components have one covariance. `singular` (models,) is set where a covariance is not
-    positive definite, and that model's factors are then finite but meaningless.
+    `floors` is (models, d). `tied` (models,) says whose components have one covariance. `singular` (models,) is set
+    where a covariance is not positive definite, and that model's factors are then finite but meaningless.
     """
     if params.layout.full and params.layout.d >= _LAPACK_COLUMNS:
         for m, low, high in spans.tolist():
-            singular[m] = not _factorise_by_lapack(params[low:high], tied[m], floor, factors[low:high])
+            singular[m] = not _factorise_by_lapack(params[low:high], tied[m], floors[m], factors[low:high])
         spans = spans[singular[spans[:, 0]]]
-    _factorise(params.array, spans, tied, floor, factors.array, singular)
+    _factorise(params.array, spans, tied, floors, factors.array, singular)
 
 
 def _factorise_one(params: Parameters, tied: bool, floor: Array) -> tuple[Factors, bool]:
-    factors, singular = Factors.zeros(len(params), params.layout), np.zeros(1, bool)
-    factorise(params, np.array([[0, 0, len(params)]]), np.array([tied]), floor, factors, singular)
-    return factors, bool(singular[0])
+    """`floor` is (d,), or (k, d) for components that are not tied."""
+    floors = np.array(floor, ndmin=2)
+    spans = spans_of(np.ones(len(floors), np.intp)) if len(floors) > 1 else np.array([[0, 0, len(params)]])
+    factors, singular = Factors.zeros(len(params), params.layout), np.zeros(len(spans), bool)
+    factorise(params, spans, np.full(len(spans), tied), floors, factors, singular)
+    return factors, bool(singular.any())
+
+
+def factors_of(params: Parameters, floor: Array) -> Factors:
+    """Of any components, raised to `floor`, which is (d,) or (k, d)."""
+    return _factorise_one(params.copy(), False, floor)[0]
 
 
 def whiteners(covariances: Array, floor: Array) -> tuple[Array, Array]:

@@ -94,17 +94,17 @@ def _kmeans(
     values, weights: (n, d) and (n,)
     order, bounds: (n,) and (groups + 1,); group g has the rows order[bounds[g] : bounds[g + 1]]
     metrics: (1 or groups, d or d²), scales or a flat lower-triangular whitening
-    uniforms: (groups, k, trials), the random numbers that draw the candidates for each centre
+    uniforms: (groups or fewer, k, trials), the random numbers that draw the candidates for each centre; they repeat
     power_steps: if not 0, k is 2 and the centres start along the group's principal axis instead
-    scaled, points: (n, d) and (d, n + WIDE) of scratch, for the rows in the metric and their transpose
-    lines: (3, n + WIDE) of scratch, for each row's weight, least squared distance and label
+    scaled, points: (m, d) and (d, m + WIDE) of scratch, for up to m rows in the metric and their transpose
+    lines: (3, m + WIDE) of scratch, for each row's weight, least squared distance and label
     centres: (k + 1, d + 1) of scratch, with each one's weight last
     labels: (n,), which gets group × k + the row's part
     """
     d, k = values.shape[1], uniforms.shape[1]
     for group in range(len(bounds) - 1):
         members, metric = order[bounds[group] : bounds[group + 1]], metrics[group % len(metrics)]
-        n, mass = len(members), 0.0
+        n, mass, draws = len(members), 0.0, uniforms[group % len(uniforms)]
         if n == 0:
             continue
         fill(lines[_WEIGHT, n : n + WIDE], 0.0)
@@ -119,14 +119,14 @@ def _kmeans(
         fill(lines[_NEAREST, : n + WIDE], math.inf)
         cost = mass
         if power_steps > 0:
-            _seed_along_widest(scaled[:n], lines[_WEIGHT], mass, power_steps, int(uniforms[group, 0, 0] * n), centres)
+            _seed_along_widest(scaled[:n], lines[_WEIGHT], mass, power_steps, int(draws[0, 0] * n), centres)
             for c in range(k):
                 cost = _try_centre(points, n, centres[c, :d], c, lines)
         else:
             for c in range(k):
                 best, least = 0, math.inf
                 for trial in range(uniforms.shape[2] if c > 0 else 1):
-                    seed = _draw(lines, n, cost, uniforms[group, c, trial], c > 0)
+                    seed = _draw(lines, n, cost, draws[c, trial], c > 0)
                     trial_cost = _try_centre(points, n, scaled[seed], -1 - trial, lines)
                     if trial_cost < least:
                         best, least = seed, trial_cost
@@ -162,10 +162,12 @@ def kmeans(
     trials: int | None = None,
     most_steps: int = 10,
     power_steps: int = 0,
+    period: int | None = None,
 ) -> Array:
     """Cut each group of rows into k parts, labelled from group × k on.
 
     `metrics` has one row for all groups or one for each: d scales, or a flat lower-triangular whitening.
+    Groups that are `period` apart get the same random numbers.
     """
     n, d = values.shape
     if groups is None:
@@ -173,9 +175,15 @@ def kmeans(
     else:
         order = np.argsort(groups, kind="stable")
         bounds = np.searchsorted(groups[order], np.arange(n_groups + 1))
-    uniforms = rng.random((n_groups, k, trials or 2 + int(math.log(k))))
+    uniforms = rng.random((period or n_groups, k, trials or 2 + int(math.log(k))))
     labels = np.empty(n, np.intp)
-    scratch = np.empty((n, d)), np.zeros((d, n + WIDE)), np.zeros((_N_LINES, n + WIDE)), np.empty((k + 1, d + 1))
+    most = n if groups is None else int((bounds[1:] - bounds[:-1]).max())
+    scratch = (
+        np.empty((most, d)),
+        np.zeros((d, most + WIDE)),
+        np.zeros((_N_LINES, most + WIDE)),
+        np.empty((k + 1, d + 1)),
+    )
     _kmeans(
         values,
         weights,

@@ -166,20 +166,22 @@ def _count_below(values: Array, limit: float) -> int:
 
 
 @kernel
-def steps_near(grid: Array, sizes: Array, means: Array, deviations: Array, steps: Array) -> None:
+def steps_near(grid: Array, sizes: Array, sets: Array, means: Array, deviations: Array, steps: Array) -> None:
     """Each component's step in each column: the geometric mean over the rows near its mean.
 
     Those are the rows within one standard deviation, or else on the nearest value.
 
-    grid, sizes: (d, 3, n) and (d,), from `find_steps`
+    grid, sizes: (sets × d, 3, n) and (sets × d,), from `find_steps`
+    sets: (k,), each component's data set
     means, deviations: (k, d)
     steps: (k, d); the result. A constant column's entries are left as they are.
     """
-    for j in range(len(sizes)):
-        if sizes[j] <= 1:
-            continue
-        values, counts, logs = grid[j, 0, : sizes[j]], grid[j, 1], grid[j, 2]
+    for j in range(means.shape[1]):
         for c in range(len(means)):
+            line = sets[c] * means.shape[1] + j
+            if sizes[line] <= 1:
+                continue
+            values, counts, logs = grid[line, 0, : sizes[line]], grid[line, 1], grid[line, 2]
             mean = means[c, j]
             low = _count_below(values, mean - deviations[c, j])
             high = _count_below(values, mean + deviations[c, j])

@@ -33,7 +33,7 @@ from gaussmix.kernels.products import (
 from gaussmix.kernels.tiles import NO_WEIGHTS, load_tile, tile_length, workspace
 from gaussmix.parameters.layout import Factors, Layout
 
-_NO_SCATTERS = np.empty((0, 0))
+_NO_SCATTERS, _EVERY_ROW = np.empty((0, 0)), np.empty((0, 2), np.intp)
 
 
 @helper
@@ -56,6 +56,17 @@ def _fill_noise(tile: Array, count: int, level: float, log_widths: Array, has_ga
         store(line, 0, i, term)
 
 
+@helper
+def _on_the_same_rows(spans: Array, begin: int, row_ranges: Array, n: int) -> tuple[int, int, int]:
+    """The end of the spans from `begin` on that can share each tile, and the first and the end of their rows."""
+    if len(row_ranges) == 0:
+        return len(spans), 0, n
+    own, end = row_ranges[spans[begin, 0]], begin + 1
+    while end < len(spans) and row_ranges[spans[end, 0], 0] == own[0]:
+        end += 1
+    return end, own[0], own[1]
+
+
 @kernel
 def _accumulate(
     block: Array,
@@ -63,6 +74,7 @@ def _accumulate(
     factors: Array,
     column_constants: Any,
     spans: Array,
+    row_ranges: Array,
     tied: Array,
     noise_levels: Array,
     log_widths: Array,
@@ -87,6 +99,7 @@ def _accumulate(
     block, weights: (n, d), and (n,) or empty for equal weights
     factors: packed
     column_constants: (k, d), from `gap_terms`; or None
+    row_ranges: (models, 2), the first row and the end of each one's own; or empty if all have every row
     tied: (models,), whose components have one covariance
     noise_levels, log_widths: see `NoiseLine`
     whitened: (k, d) of scratch
@@ -101,72 +114,77 @@ def _accumulate(
     for m in range(len(spans)):
         if tied[spans[m, 0]]:
             whiten_means(factors[spans[m, 1] : spans[m, 2]], d, whitened[spans[m, 1] :])
-    for first in range(0, len(block), length):
-        rows, count = load_tile(block, weights, first, length, ending, tile, per_row)
-        if column_constants is not None:
-            _drop_blank_rows(tile[:d], count, per_row)
-        for m in range(len(spans)):
-            model, start, stop = spans[m, 0], spans[m, 1], spans[m, 2]
-            if column_constants is None:
-                log_densities(
-                    tile,
-                    count,
-                    block[first + length :],
-                    factors[start:stop],
-                    tied[model],
-                    whitened[start:],
-                    None,
-                    group,
-                    lines,
-                )
-            else:
-                log_densities(
-                    tile,
-                    count,
-                    block[first + length :],
-                    factors[start:stop],
-                    tied[model],
-                    whitened,
-                    column_constants[start:],
-                    group,
-                    lines,
-                )
-            if len(noise_levels) > 0:
-                noise, noise_mass = lines[stop - start :], zeros(tile)
-                _fill_noise(tile, count, noise_levels[model], log_widths, column_constants is not None, noise)
-                normalise(lines[: stop - start + 1], count, cutoff, per_row)
-                for i in range(0, count, wide):
-                    noise_mass += load(noise, 0, i)
-                likelihoods[model, 2] += total(noise_mass)
-            else:
-                normalise(lines[: stop - start], count, cutoff, per_row)
-            likelihood = label_entropy = zeros(tile)
-            for i in range(0, count, wide):
-                likelihood += load(per_row, 1, i) * load(per_row, 0, i)
-                label_entropy += load(per_row, 2, i) * load(per_row, 0, i)
-            likelihoods[model, 0] += total(likelihood)
-            likelihoods[model, 1] += total(label_entropy)
-            if len(scatters) > 0:
-                listed = list_positive(per_row, count, chosen)
-                add_full_along(rows, listed, per_row, factors[start, 1 : 1 + d], panels, columns, scatters[model])
-            for c in range(start, stop):
-                shares, mean, members, mass = lines[c - start :], factors[c, 1 : 1 + d], 0, zeros(tile)
-                for i in range(0, count, wide):
-                    members += count_bits(greater_bits(load(shares, 0, i), 0.0))
-                    mass += load(shares, 0, i)
-                if members == 0:
-                    continue
-                sums[c, 0] += total(mass)
-                if members <= worth_listing * count:
-                    listed = list_positive(shares, count, chosen)
-                    if full:
-                        add_full_along(rows, listed, shares, mean, panels, columns, sums[c])
-                    else:
-                        add_diagonal_along(rows, listed, shares, mean, columns, sums[c])
-                elif full:
-                    add_full_across(tile, count, shares, mean, per_row[3:], sums[c])
+    end = 0
+    while end < len(spans):
+        begin = end
+        end, low, high = _on_the_same_rows(spans, begin, row_ranges, len(block))
+        own = block[low:high]
+        for first in range(0, len(own), length):
+            rows, count = load_tile(own, weights[low:], first, length, ending, tile, per_row)
+            if column_constants is not None:
+                _drop_blank_rows(tile[:d], count, per_row)
+            for m in range(begin, end):
+                model, start, stop = spans[m, 0], spans[m, 1], spans[m, 2]
+                if column_constants is None:
+                    log_densities(
+                        tile,
+                        count,
+                        block[low + first + length :],
+                        factors[start:stop],
+                        tied[model],
+                        whitened[start:],
+                        None,
+                        group,
+                        lines,
+                    )
                 else:
-                    add_diagonal_across(tile[:d], count, shares, factors[c], column_constants, sums[c])
+                    log_densities(
+                        tile,
+                        count,
+                        block[low + first + length :],
+                        factors[start:stop],
+                        tied[model],
+                        whitened,
+                        column_constants[start:],
+                        group,
+                        lines,
+                    )
+                if len(noise_levels) > 0:
+                    noise, noise_mass = lines[stop - start :], zeros(tile)
+                    _fill_noise(tile, count, noise_levels[model], log_widths, column_constants is not None, noise)
+                    normalise(lines[: stop - start + 1], count, cutoff, per_row)
+                    for i in range(0, count, wide):
+                        noise_mass += load(noise, 0, i)
+                    likelihoods[model, 2] += total(noise_mass)
+                else:
+                    normalise(lines[: stop - start], count, cutoff, per_row)
+                likelihood = label_entropy = zeros(tile)
+                for i in range(0, count, wide):
+                    likelihood += load(per_row, 1, i) * load(per_row, 0, i)
+                    label_entropy += load(per_row, 2, i) * load(per_row, 0, i)
+                likelihoods[model, 0] += total(likelihood)
+                likelihoods[model, 1] += total(label_entropy)
+                if len(scatters) > 0:
+                    listed = list_positive(per_row, count, chosen)
+                    add_full_along(rows, listed, per_row, factors[start, 1 : 1 + d], panels, columns, scatters[model])
+                for c in range(start, stop):
+                    shares, mean, members, mass = lines[c - start :], factors[c, 1 : 1 + d], 0, zeros(tile)
+                    for i in range(0, count, wide):
+                        members += count_bits(greater_bits(load(shares, 0, i), 0.0))
+                        mass += load(shares, 0, i)
+                    if members == 0:
+                        continue
+                    sums[c, 0] += total(mass)
+                    if members <= worth_listing * count:
+                        listed = list_positive(shares, count, chosen)
+                        if full:
+                            add_full_along(rows, listed, shares, mean, panels, columns, sums[c])
+                        else:
+                            add_diagonal_along(rows, listed, shares, mean, columns, sums[c])
+                    elif full:
+                        add_full_across(tile, count, shares, mean, per_row[3:], sums[c])
+                    else:
+                        add_diagonal_across(tile[:d], count, shares, factors[c], column_constants, sums[c])
 
 
 @functools.cache
@@ -218,6 +236,7 @@ def accumulate(
     most_components: int,
     totals: Accumulators,
     noise: NoiseLine = NO_NOISE,
+    row_ranges: Array = _EVERY_ROW,
 ) -> None:
     """Add one block to the totals of each model in `spans`, with the precision of `block` and `factors`."""
     d = block.shape[1]
@@ -229,6 +248,7 @@ def accumulate(
         factors.array,
         column_constants,
         spans,
+        row_ranges,
         tied,
         *noise,
         np.empty((len(factors), d), block.dtype),

@@ -8,7 +8,6 @@ import numpy as np
 from gaussmix.arrays import Array
 from gaussmix.kernels.compiler.jit import helper
 from gaussmix.kernels.compiler.simd import NARROW, STRIP, WIDE, lanes, transpose_square
-from gaussmix.kernels.linalg import copy
 from gaussmix.parameters.layout import Layout
 
 TILE = 256
@@ -80,7 +79,8 @@ def load_tile(
     padded = (count + wide - 1) // wide * wide
     if (len(rows) - padded) * d < wide:  # Vectors must not run off the end of the block.
         for i in range(padded):
-            copy(ending[i], rows[min(i, count - 1)])
+            for j in range(d):
+                ending[i, j] = rows[min(i, count - 1), j]
         rows = ending
     for i in range(0, padded, narrow):
         for j in range(0, d, narrow):

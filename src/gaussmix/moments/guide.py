@@ -132,7 +132,8 @@ def fit_guide(pilot: Pilot, families: list[Family], counts: list[int] | None, rn
     """
     first, core, option, counts = _beside_junk(pilot, families[:2][-1], counts, rng)
     fits = [_as_spheres(core, first, option, rng), first] if len(families) > 1 else [first]
-    if len(families) > 2 and _shows_correlations(core, first):
+    # Where k is chosen, spare diagonal components can line up along a group and hide its correlations.
+    if len(families) > 2 and (counts is None or len(counts) > 1 or _shows_correlations(core, first)):
         fits.append(fit_by_em(core.rows, families[2], counts, option, rng))
     best = min(fits, key=lambda fit: (fit._fit["degenerate"], fit._fit["bic"]))
     noise, kept = best._noise or Noise(0.0, box_widths(pilot.rows, pilot)), core.mass / pilot.mass

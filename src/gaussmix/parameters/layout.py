@@ -6,7 +6,6 @@ Kernels take the bare `array`. All other code goes through the named views, whic
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -141,8 +140,10 @@ class Factors(Packed):
 
 def spans_of(sizes: Sequence[int] | Array) -> Array:
     """For models with these numbers of components, side by side: each one's index, first component and end."""
-    ends = itertools.accumulate(sizes)  # The lists are short, and NumPy's overhead would be most of the work.
-    return np.array([(m, end - k, end) for m, (k, end) in enumerate(zip(sizes, ends, strict=True))], np.intp)
+    spans = np.zeros((len(sizes), 3), np.intp)
+    spans[:, 0], spans[:, 2] = np.arange(len(sizes)), np.add.accumulate(sizes)
+    spans[1:, 1] = spans[:-1, 2]
+    return spans
 
 
 def pass_cost(n_components: int, layout: Layout) -> float:

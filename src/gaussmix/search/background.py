@@ -26,7 +26,7 @@ def box_widths(rows: Rows, pilot: Pilot) -> Array:
     """The logs of each column's range, plus the step that its values were recorded in."""
     ends = np.concatenate(rows.reduce(_extents)[0])
     low, high = np.fmin.reduce(ends), np.fmax.reduce(ends)
-    rounding = pilot.resolution.least_variances((low + high)[None] / 2, (high - low)[None] ** 2)[0]
+    rounding = pilot.scales.resolution.least_variances((low + high)[None] / 2, (high - low)[None] ** 2)[0]
     return np.log(high - low + np.sqrt(12 * np.maximum(rounding, pilot.floor[:-1])))
 
 

@@ -44,6 +44,7 @@ class Effort:
     many: int = 128  # components, from which a pruned pass is the quicker, and k-means the slower start
     last_growth: float = 1.5  # of k in the last round of cuts, which can then choose whom to cut; the others double
     growth_steps: int = 2  # between doublings; the last size gets the rest
+    set_rounds: int = 3  # of moves on many small sets at once; after the second, under one in a hundred still gains
     junk_guess: float = 0.2  # the noise's share in a start; EM moves it quickly either way
     rough_components: int = 16  # enough to tell dense regions from thin ones, whatever the groups
     speck: int = 8  # rows; a rough component with fewer is a chance huddle of junk

@@ -25,7 +25,7 @@ from gaussmix.parameters.neighbours import near_pairs
 from gaussmix.parameters.noise import with_total
 from gaussmix.search.background import is_tame
 from gaussmix.search.effort import EFFORT
-from gaussmix.search.partitions import from_labels, pooled, shrunk
+from gaussmix.search.partitions import from_labels, pooled, scaled_halves, shrunk
 
 
 class Proposal(NamedTuple):
@@ -119,10 +119,7 @@ class Moves:
         return sorted(zip(pairs.tolist(), costs.tolist(), strict=True), key=lambda merge: merge[1])
 
     def _priced(self, halves: Statistics) -> Cuts:
-        weights = halves.weights.reshape(self.k, 2)
-        is_whole = (weights == 0).any(axis=1)
-        halves[np.repeat(is_whole, 2)] = self.statistics[np.repeat(np.flatnonzero(is_whole), 2)]
-        weights *= self.statistics.weights[:, None] / weights.sum(axis=1, keepdims=True)
+        halves, is_whole = scaled_halves(halves, self.statistics)
         parents, pairs = np.repeat(self.fit.params.covariances, 2, axis=0), np.arange(2 * self.k).reshape(-1, 2)
         judged = shrunk(halves, self._pseudo_rows / self.n, parents)
         if self.fit.family.own_share == 0:  # The halves may not differ in shape.

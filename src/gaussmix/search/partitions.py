@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Statistics
 from gaussmix.search.effort import EFFORT
 
+UNIT_TURNS = 3  # in which every kind of unit gets a careful partition
 
-def shrunk(statistics: Statistics, pseudo_share: float, targets: Array) -> Statistics:
+
+def shrunk(statistics: Statistics, pseudo_share: float | Array, targets: Array) -> Statistics:
     """With these covariances mixed in, as if by this share of the rows, so that small groups are no spikes."""
     result = statistics.copy()
     covariances = result.covariances
@@ -35,19 +38,40 @@ def from_labels(pilot: Pilot, labels: Array, k: int, full: bool) -> Statistics:
     return shrunk(statistics, 0.5 / max(pilot.n, pilot.mass), pooled(statistics))
 
 
+def scaled_halves(halves: Statistics, parents: Statistics) -> tuple[Statistics, Array]:
+    """Each parent's two halves, with its weight between them; and whether it would not part, so that both are it."""
+    weights = halves.weights.reshape(len(parents), 2)
+    is_whole = (weights == 0).any(axis=1)
+    halves[np.repeat(is_whole, 2)] = parents[np.repeat(np.flatnonzero(is_whole), 2)]
+    weights *= parents.weights[:, None] / weights.sum(axis=1, keepdims=True)
+    return halves, is_whole
+
+
+def partition_rule(family: Family, k: int, turn: int) -> tuple[str, dict[str, Any]]:
+    """The units of this turn's k-means, and its effort. None of the units suits all data."""
+    if family.is_spherical:  # Only spheres depend on the columns' own units.
+        units = "own"
+    elif family.full and turn % 3 == 2:
+        units = "whitened"
+    else:
+        units = "standard" if turn % 2 == 0 else "local"
+    # Plain seeds are worse on average but vary more, which is what later turns are for.
+    return units, {} if turn < UNIT_TURNS or k > EFFORT.few else {"trials": 1, "most_steps": 1}
+
+
+def _metric(pilot: Pilot, units: str) -> Array:
+    if units == "own":
+        return np.ones(pilot.d)
+    if units == "whitened":
+        return pilot.whitener
+    return 1 / (pilot.deviations if units == "standard" else np.where(pilot.constant, 1, pilot.scale))
+
+
 def partitions(pilot: Pilot, family: Family, k: int, rng: np.random.Generator) -> Iterator[Statistics]:
-    """Endless k-means partitions, in each of several units in turn. None of the units suits all data."""
+    """Endless k-means partitions, in each of several units in turn."""
     if (distinct := pilot.label_distinct(k)) is not None:
         yield from itertools.repeat(from_labels(pilot, distinct, k, family.full))
     for turn in itertools.count():
-        if family.is_spherical:  # Only spheres depend on the columns' own units.
-            metric = np.ones(pilot.d)
-        elif family.full and turn % 3 == 2:
-            metric = pilot.whitener
-        else:
-            metric = 1 / (pilot.deviations if turn % 2 == 0 else np.where(pilot.constant, 1, pilot.scale))
-        if turn < 3 or k > EFFORT.few:
-            labels = kmeans(pilot.filled, pilot.weights, k, metric[None], rng)
-        else:  # Plain seeds are worse on average but vary more, which is what later turns are for.
-            labels = kmeans(pilot.filled, pilot.weights, k, metric[None], rng, trials=1, most_steps=1)
+        units, effort = partition_rule(family, k, turn)
+        labels = kmeans(pilot.filled, pilot.weights, k, _metric(pilot, units)[None], rng, **effort)
         yield from_labels(pilot, labels, k, family.full)

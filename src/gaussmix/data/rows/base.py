@@ -25,17 +25,17 @@ def add(a: Summary | None, b: Summary) -> Summary:
 
 @dataclass(frozen=True)
 class Survey:
-    mass: float  # the total weight of the rows that count
-    n_used: int  # rows with a positive weight and something observed
+    mass: Any  # the total weight of the rows that count
+    n_used: Any  # rows with a positive weight and something observed
     n_blank: int  # rows with nothing observed
     n_partial: int  # rows with some columns missing
     observed: Array  # how many of the rows that count have each column
     masses: list[tuple[int, float]]  # each block's first row and weight
 
-    @property
-    def n_observations(self) -> float:
+    @functools.cached_property
+    def n_observations(self) -> Any:
         """How many observations the rows amount to. Weights that average below 1 are not frequencies."""
-        return max(self.mass, self.n_used)
+        return np.maximum(self.mass, self.n_used) if np.ndim(self.mass) else max(self.mass, self.n_used)
 
 
 class Sample(NamedTuple):

@@ -1,7 +1,7 @@
 """Which M-step a batch of models gets."""
 
-from collections.abc import Sequence
-
+from gaussmix.arrays import Array
+from gaussmix.em.batch import Starts
 from gaussmix.em.mstep.base import MStep
 from gaussmix.em.mstep.fixed import FixedParameters
 from gaussmix.em.mstep.likelihood import TO_THE_END, Cycles, Likelihood
@@ -9,7 +9,7 @@ from gaussmix.em.mstep.noisy import BesideNoise
 from gaussmix.em.mstep.penalised import Penalised
 from gaussmix.em.records import PLAIN, Settings, Start, Tuning
 from gaussmix.parameters.families import Family
-from gaussmix.parameters.layout import Parameters, Statistics, spans_of
+from gaussmix.parameters.layout import Parameters, Statistics
 
 # All but the last sentence is scikit-learn's wording, which users' code matches.
 SINGULAR = (
@@ -19,7 +19,7 @@ SINGULAR = (
 )
 
 
-def make_m_step(starts: Sequence[Start], settings: Settings, cycles: Cycles = TO_THE_END, mass: float = 1.0) -> MStep:
+def make_m_step(starts: Starts, settings: Settings, cycles: Cycles = TO_THE_END, mass: float | Array = 1.0) -> MStep:
     # SciPy is slow to import, and most fits need neither of the two M-steps that use it.
     if settings.hyperparameters is not None:
         from gaussmix.em.mstep.variational import Variational
@@ -31,15 +31,16 @@ def make_m_step(starts: Sequence[Start], settings: Settings, cycles: Cycles = TO
 
         m_step = Adapted(m_step, settings.adaptation)
     if settings.noise is not None:
-        m_step = BesideNoise(m_step, [start.k for start in starts])
-    if not all(start.tuning.is_plain for start in starts):
+        m_step = BesideNoise(m_step, starts.lineup)
+    if starts.tunings.strengths.any() or starts.tunings.top_ups.any():
         m_step = Penalised(m_step, starts)
     return m_step if settings.fixed is None else FixedParameters(m_step, settings.fixed)
 
 
 def maximised(family: Family, statistics: Statistics, settings: Settings, tuning: Tuning = PLAIN) -> Parameters:
     """One model's parameters, given these statistics."""
-    m_step, spans = make_m_step([Start(family, 0, statistics, tuning=tuning)], settings), spans_of([len(statistics)])
+    starts = Starts.of([Start(family, 0, statistics, tuning=tuning)])
+    m_step, spans = make_m_step(starts, settings), starts.lineup.spans
     m_step.maximise(statistics, spans)
     m_step.factors(spans)  # Factorising raises a matrix to the floor.
     if m_step.singular[0]:

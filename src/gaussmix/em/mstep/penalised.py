@@ -8,13 +8,11 @@ EM step for a term of the objective:
   them ½ tr(D Σ⁻¹) in log-density.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from gaussmix.arrays import Array
+from gaussmix.em.batch import Starts
 from gaussmix.em.mstep.base import Amended, MStep
-from gaussmix.em.records import Start, stacked
 from gaussmix.kernels.penalty import add_pseudo_rows, penalise
 from gaussmix.parameters.layout import Factors, Statistics
 
@@ -24,19 +22,13 @@ _WEIGHT_ROWS = 0.1
 
 
 class Penalised(Amended):
-    def __init__(self, inner: MStep, starts: Sequence[Start]) -> None:
+    def __init__(self, inner: MStep, starts: Starts) -> None:
         super().__init__(inner)
-        layout, sizes = self.params.layout, [start.k for start in starts]
-        self._top_ups = stacked([start.tuning.top_ups for start in starts], sizes, layout.d)
-        self._shares = np.zeros((len(starts), 2))
-        self._targets = np.zeros((len(starts), self.params.covariances[0].size))
-        self._penalties, self._constants = np.zeros(len(starts)), np.zeros(len(starts))
-        for m, start in enumerate(starts):
-            if (prior := start.tuning.prior) is not None:
-                share = prior.strength / prior.n_rows
-                self._shares[m] = share, _WEIGHT_ROWS / prior.n_rows
-                self._targets[m] = prior.target.ravel()
-                self._constants[m] = 0.5 * share * sizes[m] * (layout.d + prior.log_determinant)
+        layout, tunings, sizes = self.params.layout, starts.tunings, starts.lineup.sizes
+        share, spare = tunings.strengths / tunings.n_rows, np.where(tunings.strengths, _WEIGHT_ROWS / tunings.n_rows, 0)
+        self._top_ups, self._shares = tunings.top_ups, np.stack([share, spare], axis=1)
+        self._targets, self._penalties = tunings.targets.reshape(len(sizes), -1), np.zeros(len(sizes))
+        self._constants = 0.5 * share * sizes * (layout.d + tunings.log_determinants)
         self._with_prior = Statistics.zeros(len(self.params), layout)
         self._weights = self.params.weights.copy()
 

@@ -3,44 +3,35 @@
 import numpy as np
 
 from gaussmix.arrays import Array
-from gaussmix.em.pilot import Pilot
-from gaussmix.em.records import Degeneracy, Settings
+from gaussmix.em.batch import SOUND, TOO_FEW_ROWS
+from gaussmix.em.records import Settings
 from gaussmix.em.tuning.rounding import Rounding
 from gaussmix.em.tuning.stack import Stack
-from gaussmix.parameters.families import Family
 
 NO_ROWS, ONE_ROW = 0.5, 1.5  # the limits below which a fractional count means these
 
 
-def _rows_needed(family: Family, k: int, d: int, n: float, has_prior: bool) -> float:
-    """What a component needs for its covariance to be determined."""
-    if k == 1:
-        return ONE_ROW + (max(d - 1, 0) if family.full and not has_prior else 0)
-    if n < 3 * k:  # The means leave too few rows over even for a shared variance.
-        return 3.0
-    if has_prior or family.own_share == 0:
-        return NO_ROWS
-    return ONE_ROW + (d if family.full and "V" in family.code[1:] else 1)
+def _rows_needed(stack: Stack, d: Array, has_prior: bool) -> Array:
+    """For each model, what a component needs for its covariance in d varying columns to be determined."""
+    lineup = stack.lineup
+    if has_prior:
+        alone, among_others = ONE_ROW, np.full(len(lineup), NO_ROWS)
+    else:
+        alone = ONE_ROW + (np.maximum(d - 1, 0) if lineup.layout.full else 0)
+        has_own_matrix = lineup.of_family(lambda family: family.full and "V" in family.code[1:])
+        shares_all = lineup.of_family(lambda family: family.own_share == 0)
+        among_others = np.where(shares_all, NO_ROWS, ONE_ROW + np.where(has_own_matrix, d, 1))
+    # With under three rows each, the means leave too few over even for a shared variance.
+    return np.where(lineup.sizes == 1, alone, np.where(stack.n_rows < 3 * lineup.sizes, 3.0, among_others))
 
 
-def find_degeneracies(
-    stack: Stack, rounding: Rounding, variances: Array, pilot: Pilot, settings: Settings
-) -> list[list[Degeneracy]]:
-    """For each model, the components with too few rows, or whose fitted `variances` are finer than the rounding."""
-    needed = [
-        _rows_needed(family, k, rounding.n_varying, stack.n_rows, settings.prior_strength != 0)
-        for family, k in zip(stack.families, stack.sizes.tolist(), strict=True)
-    ]
-    has_few = stack.counts < stack.each(np.array(needed))
+def find_degeneracies(stack: Stack, rounding: Rounding, variances: Array, settings: Settings) -> Array:
+    """`Fits.degeneracies`, given the fitted `variances`."""
+    has_few = stack.counts < stack.each(_rows_needed(stack, rounding.n_varying, settings.prior_strength != 0))
     if settings.fixed is not None:
-        has_few &= ~np.tile(settings.fixed.covariances, len(needed))
-    too_fine = np.zeros((len(has_few), 1), bool)
-    if not settings.tops_up:
-        too_fine = rounding.on_one_value & (variances < rounding.least) & (rounding.least < pilot.deviations**2)
-    degeneracies: list[list[Degeneracy]] = [[] for _ in needed]
-    for c in np.flatnonzero(has_few | too_fine.any(axis=1)).tolist():
-        m = int(np.searchsorted(stack.spans[:, 2], c, side="right"))
-        degeneracies[m].append(
-            Degeneracy(c - int(stack.spans[m, 1]), None if has_few[c] else int(too_fine[c].argmax()))
-        )
-    return degeneracies
+        has_few &= ~np.tile(settings.fixed.covariances, len(stack.sizes))
+    if settings.tops_up:
+        return np.where(has_few, TOO_FEW_ROWS, SOUND)
+    is_resolved = rounding.least < stack.each(stack.overall_variances(stack.variances))
+    too_fine = rounding.on_one_value & (variances < rounding.least) & is_resolved
+    return np.where(has_few, TOO_FEW_ROWS, np.where(too_fine.any(axis=1), too_fine.argmax(axis=1), SOUND))

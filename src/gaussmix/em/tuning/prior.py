@@ -8,15 +8,14 @@ the scatter under an inverse-Wishart prior (Friedman 1989; Fraley and Raftery 20
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gaussmix.arrays import Array, along
-from gaussmix.em.pilot import Pilot
-from gaussmix.em.records import Prior, Settings
+from gaussmix.em.batch import Tunings
+from gaussmix.em.records import Settings
 from gaussmix.em.tuning.rounding import Rounding
 from gaussmix.em.tuning.stack import Stack
 from gaussmix.kernels.evidence import best_strengths
@@ -45,24 +44,22 @@ class _Level(NamedTuple):
 
 
 class Priors:
-    def __init__(
-        self, stack: Stack, rounding: Rounding, pilot: Pilot, settings: Settings, kept: Array | bool = False
-    ) -> None:
+    def __init__(self, stack: Stack, rounding: Rounding, settings: Settings, kept: Array | bool = False) -> None:
         """The models marked in `kept` get a prior even if their rows are ample."""
-        self.stack, self.settings, self.floor = stack, settings, pilot.floor[:-1]
-        self._kept, self._observed = kept, pilot.least_observed
+        self.stack, self.settings, self.floor = stack, settings, stack.each(stack.floor)
+        self._kept, self._observed = kept, stack.lineup.of_set(stack.scales.least_observed)
         self.covariances = stack.covariances_plus(rounding.top_ups)
         self.pooled = stack.total(along(stack.weights, self.covariances) * self.covariances)
         self._variances = np.maximum(stack.variances + rounding.top_ups, self.floor)
         self._dofs = np.maximum(stack.n - stack.sizes, 1.0)
-        own_shares = np.array([family.own_share for family in stack.families])
+        own_shares = stack.lineup.of_family(lambda family: family.own_share)
         self.has_one = (stack.sizes == 1) | (own_shares == 0)  # covariance, that is
-        self._ample = _AMPLE * np.array([stack.d + 1 if family.code[2] == "V" else 2 for family in stack.families])
+        self._ample = _AMPLE * stack.lineup.of_family(lambda family: stack.d + 1 if family.code[2] == "V" else 2)
         # The evidence is that of free covariances, and a constrained family has only a share of their freedom.
         self._freedom = np.where(self.has_one, 1.0, own_shares)
         # A point mass in every column is taken at its word.
         spiked = rounding.on_one_value.sum(axis=1)
-        self._may_stray = stack.total((spiked > 0) & (spiked < rounding.n_varying)) > 0
+        self._may_stray = stack.total((spiked > 0) & (spiked < stack.each(rounding.n_varying))) > 0
 
     @cached_property
     def has_prior(self) -> Array:
@@ -73,13 +70,13 @@ class Priors:
         if settings.prior_strength is not None:
             return np.full(len(stack.sizes), settings.prior_strength > 0)
         has_few = self._observed * np.minimum.reduceat(stack.counts, stack.spans[:, 1]) < self._ample
-        few_in_all = stack.families[0].full & (self._observed * self._dofs < _AMPLE * (stack.d + 1))
+        few_in_all = stack.lineup.layout.full & (self._observed * self._dofs < _AMPLE * (stack.d + 1))
         return self._kept | few_in_all | (~self.has_one & (has_few | self._may_stray))
 
     def _weigh(self, scatters: Array, dofs: Array, spans: Array, targets: Array, bounds: Array) -> _Level:
         """The best prior for sums of squares with these degrees of freedom, within each model's bounds."""
         d, found, is_diagonal = self.stack.d, np.empty((len(spans), 2)), scatters.ndim == 2
-        inverses, log_determinants = whiteners(targets, self.floor)
+        inverses, log_determinants = whiteners(targets, self.stack.floor)
         inverses = inverses.repeat(spans[:, 2] - spans[:, 1], axis=0)
         relative = scatters * inverses**2 if is_diagonal else np.linalg.eigvalsh(inverses @ scatters @ inverses.mT)
         best_strengths(np.maximum(relative, 0), dofs, spans, 1 if is_diagonal else d, bounds, found)
@@ -108,7 +105,7 @@ class Priors:
     def _for_one(self) -> _Level:
         stack = self.stack
         bounds = self._bounds(np.zeros(len(stack.sizes)), stack.n / stack.sizes) * stack.sizes[:, None]
-        spans = spans_of([1] * len(bounds))
+        spans = spans_of(np.ones(len(bounds), np.intp))
         level = self._weigh(along(stack.n, self.pooled) * self.pooled, self._dofs, spans, self._diagonals, bounds)
         return level._replace(strengths=level.strengths / stack.sizes)
 
@@ -127,19 +124,19 @@ class Priors:
             strengths=np.minimum(level.strengths, _AMPLE * (stack.d + 1 if scatters.ndim == 3 else 2))
         )
 
-    def of_models(self) -> list[Prior | None]:
-        priors: list[Prior | None] = [None] * len(self.has_one)
-        for m in np.flatnonzero(self.has_prior).tolist():
-            level = self._for_one if self.has_one[m] else self._for_each
-            priors[m] = Prior(float(level.strengths[m]), self.stack.n_rows, level.targets[m], level.log_determinants[m])
-        return priors
+    def tunings(self, rounding: Rounding) -> Tunings:
+        """These priors, with the top-ups of `rounding`."""
+        tunings = Tunings.plain(self.stack.lineup)
+        for has_one in True, False:
+            if (chosen := self.has_prior & (self.has_one == has_one)).any():
+                level = self._for_one if has_one else self._for_each
+                tunings.strengths[chosen], tunings.targets[chosen] = level.strengths[chosen], level.targets[chosen]
+                tunings.log_determinants[chosen] = level.log_determinants[chosen]
+        return tunings._replace(n_rows=self.stack.n_rows, top_ups=rounding.top_ups, floors=rounding.floors)
 
-    def posterior_covariances(self, priors: Sequence[Prior | None]) -> Array:
+    def posterior_covariances(self, tunings: Tunings) -> Array:
         """Each component's covariance under these priors, before its family's constraint."""
-        stack, strengths, targets = self.stack, np.zeros(len(priors)), np.zeros(self.pooled.shape)
-        for m, prior in enumerate(priors):
-            if prior is not None:
-                strengths[m], targets[m] = prior.strength, prior.target
+        stack, strengths, targets = self.stack, tunings.strengths, tunings.targets
         has_one, strengths = stack.each(self.has_one), stack.each(strengths)
         counts = np.where(has_one, stack.each(stack.n / stack.sizes), stack.counts)
         own = np.where(along(has_one, targets), stack.each(self.pooled), self.covariances)
@@ -156,7 +153,7 @@ class Priors:
 
         This is Cheeseman and Stutz's (1996) approximation: the rows' responsibilities are taken as given.
         """
-        stack, weights = self.stack, self.stack.weights[:, None]
+        stack, n_rows = self.stack, self.stack.each(self.stack.n_rows)
         inverses, log_determinants = whiteners(fitted, self.floor)
         whitened = inverses * self.covariances if fitted.ndim == 2 else inverses @ self.covariances
         traces = (whitened * inverses).reshape(len(fitted), -1).sum(axis=1)
@@ -165,10 +162,9 @@ class Priors:
         if not self.has_one.all():
             of_scatters = np.where(self.has_one, of_scatters, self._for_each.log_evidences)
         # Each mean uses up one row, which only the spread of all the rows could have foretold.
-        deviations = stack.means - stack.each(stack.total(weights * stack.means))
-        overall = stack.total(weights * (deviations**2 + self._variances))
+        overall = stack.overall_variances(self._variances)
         of_means = -0.5 * stack.sizes * (np.log(overall).sum(axis=1) + stack.d)
         # The evidence would empty a component that is not needed, but the user asked for it. A Dirichlet prior on
         # the weights prevents that (Rousseau and Mengersen 2011). The row that a mean uses up does not count.
-        of_weights = stack.d / 2 * stack.total(np.log(np.maximum(stack.counts - 1, 1 / stack.n_rows) / stack.n_rows))
+        of_weights = stack.d / 2 * stack.total(np.log(np.maximum(stack.counts - 1, 1 / n_rows) / n_rows))
         return self._freedom * (explained - of_scatters - of_means - of_weights)

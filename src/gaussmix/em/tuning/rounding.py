@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
 
 import numpy as np
 
 from gaussmix.arrays import Array
-from gaussmix.em.pilot import Pilot
-from gaussmix.em.records import Fit, Prior, Settings, Tuning
+from gaussmix.em.records import Fit, Settings
 from gaussmix.em.tuning.stack import Stack
 from gaussmix.kernels.linalg import precision_diagonals, whiteners
+from gaussmix.parameters.layout import Parameters
 
 # A Gaussian with this many times the rounding's variance (0.65 of a step wide) sums to 1 over the grid within 0.05%,
 # so it cannot gain by it. The top-up fades from the whole rounding to nothing there. With that slope, splitting a 0/1
@@ -25,12 +24,14 @@ _LEAST_SHARE = 1e-9  # of a column's variance: below this, what the other column
 class Rounding:
     """Arrays are (k, d). A variance is taken given all the other columns, which covers those that nearly follow."""
 
-    def __init__(self, stack: Stack, pilot: Pilot, settings: Settings) -> None:
+    def __init__(self, stack: Stack, settings: Settings) -> None:
         self.stack = stack
-        self._floor = floor = pilot.floor[:-1]
-        self.n_varying = int(np.count_nonzero(~pilot.constant))
-        least = pilot.resolution.least_variances(stack.means, stack.variances)
+        self._floor = floor = stack.each(stack.floor)
+        is_varying = stack.lineup.of_set(~stack.scales.constant, 1)
+        self.n_varying = is_varying.sum(axis=1)  # for each model
+        least = stack.scales.resolution.least_variances(stack.means, stack.variances, stack.each(stack.lineup.sets))
         self.least = least = np.maximum(least, np.maximum(floor, _LEAST_SHARE * stack.variances))
+        self.floors = (1 - 2 * _LEEWAY) * least
         slack = _LEEWAY / 5 * least  # makes a singular matrix invertible
         inverses, _ = whiteners(stack.covariances_plus(slack), _LEEWAY / 10 * floor)
         given_others = 1 / precision_diagonals(inverses) - slack
@@ -41,7 +42,7 @@ class Rounding:
         self._needed = (1 - _NEGLIGIBLE) * least - given_others
         self.top_ups = np.clip(least - (given_others - _LEEWAY * least) / _RESOLVED, 0, least)
         # Nearly all of the component's rows have the same value in the column, though the data's do not.
-        self.on_one_value = (stack.variances < least) & (self.top_ups > 0) & ~pilot.constant
+        self.on_one_value = (stack.variances < least) & (self.top_ups > 0) & stack.each(is_varying)
 
     def revised(self, used: Array, fitted: Array | None, may_lower: bool) -> Rounding:
         """After a run with the top-ups `used`. Given its `fitted` variances, none may be finer than the rounding."""
@@ -61,13 +62,6 @@ class Rounding:
         )
         self._needed = np.where(is_short, np.inf, self._needed)
 
-    def tunings(self, priors: Sequence[Prior | None]) -> list[Tuning]:
-        has_any, floors = self.stack.total(self.top_ups.sum(axis=1)) > 0, (1 - 2 * _LEEWAY) * self.least
-        return [
-            Tuning(priors[m], self.top_ups[low:high] if has_any[m] else None, floors[low:high])
-            for m, low, high in self.stack.spans.tolist()
-        ]
-
     def unpaid(self, used: Array, covariances: Array) -> Array:
         """For each model, what its log-likelihood under these covariances has yet to pay for the right top-ups."""
         if not (missing := self.top_ups - used).any():
@@ -81,9 +75,12 @@ class Rounding:
         return self.stack.total(misses.sum(axis=1)) == 0
 
 
+def shows_top_ups(params: Parameters, top_ups: Array) -> Array:
+    """As (k, d), whether a top-up is enough of a component's variance to show."""
+    inverses, _ = whiteners(params.covariances, np.zeros(params.layout.d))
+    return top_ups * precision_diagonals(inverses) > _LEEWAY
+
+
 def rounded_columns(fit: Fit) -> list[int]:
-    """The columns in which a top-up is enough of some component's variance to show."""
-    if fit.tuning.top_ups is None:
-        return []
-    inverses, _ = whiteners(fit.params.covariances, np.zeros(fit.family.d))
-    return np.flatnonzero((fit.tuning.top_ups * precision_diagonals(inverses) > _LEEWAY).any(axis=0)).tolist()
+    top_ups = fit.tuning.top_ups
+    return [] if top_ups is None else np.flatnonzero(shows_top_ups(fit.params, top_ups).any(axis=0)).tolist()

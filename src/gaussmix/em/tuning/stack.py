@@ -1,32 +1,25 @@
-"""The statistics of several models in one array, so that tuning them all takes one trip through NumPy."""
-
-from collections.abc import Sequence
+"""The statistics of a batch of models, so that tuning them all takes one trip through NumPy."""
 
 import numpy as np
 
 from gaussmix.arrays import Array
-from gaussmix.parameters.families import Family
-from gaussmix.parameters.layout import Statistics, spans_of
+from gaussmix.em.lineup import Lineup
+from gaussmix.em.scales import Scales
+from gaussmix.parameters.layout import Statistics
 
 
 class Stack:
-    """Models of one layout, each with its statistics on `n_rows` rows. Each model's `n` leaves out its noise."""
+    """Each model has its statistics on `n_rows` rows, of which `n` leaves out its noise."""
 
-    def __init__(self, families: Sequence[Family], statistics: Sequence[Statistics], n_rows: float) -> None:
-        self.families, self.n_rows, self.d = families, n_rows, families[0].d
-        sizes = [len(part) for part in statistics]
-        self.sizes, self.spans, self._statistics = np.array(sizes), spans_of(sizes), Statistics.joined(statistics)
-        self.counts, self.means = n_rows * self._statistics.weights, self._statistics.means
-        self.n, self.variances = self.total(self.counts), np.maximum(self._statistics.variances, 0)
+    def __init__(self, lineup: Lineup, statistics: Statistics, n_rows: float | Array, scales: Scales) -> None:
+        self.lineup, self.scales, self._statistics = lineup, scales, statistics
+        self.d, self.sizes, self.spans = lineup.d, lineup.sizes, lineup.spans
+        self.total, self.each = lineup.total, lineup.each
+        self.n_rows = lineup.of_set(n_rows)
+        self.counts, self.means = self.each(self.n_rows) * statistics.weights, statistics.means
+        self.n, self.variances = self.total(self.counts), np.maximum(statistics.variances, 0)
         self.weights = self.counts / self.each(self.n)
-
-    def total(self, values: Array) -> Array:
-        """For each model, the sum over its components."""
-        return np.add.reduceat(values, self.spans[:, 1])
-
-    def each(self, values: Array) -> Array:
-        """For each component, its model's value."""
-        return values.repeat(self.sizes, axis=0)
+        self.floor = lineup.of_set(scales.floor[:, :-1], 1)  # for each model
 
     @property
     def covariances(self) -> Array:
@@ -36,3 +29,9 @@ class Stack:
         statistics = self._statistics.copy()
         statistics.variances[:] += variances
         return statistics.covariances
+
+    def overall_variances(self, variances: Array) -> Array:
+        """For each model, those of all its rows if its components have these."""
+        weights = self.weights[:, None]
+        deviations = self.means - self.each(self.total(weights * self.means))
+        return self.total(weights * (deviations**2 + variances))
