@@ -35,6 +35,8 @@ nav:
   - Start: index.md
   - methods.md
   - em.md
+  - reporting.md
+  - many-fits.md
   - bayes.md
   - switching.md
   - command-line.md

@@ -10,6 +10,7 @@ SUITES = {
     "scaling": "how the time and memory of each feature grow at ten times the rows, columns or components",
     "optimum": "how often the default fit finds the best optimum (part of it needs --data)",
     "selection": "the 14 × 9 grid and the bootstrap, beside R's mclust if Rscript is on the path (needs --data)",
+    "many": "thousands of small fits and the test for k, beside scikit-learn, gmm-gpu and mclust",
     "bayes": "variational Bayes beside scikit-learn's, and adaptation (most of it needs --data)",
     "moments": "the method of moments, beside EM, and gmm-recovery if it is installed",
     "gpu": "one EM iteration on a CUDA device, beside gmmx, pomegranate and scikit-learn",

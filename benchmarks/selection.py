@@ -13,7 +13,7 @@ from gaussmix import GaussianMixture, Mixture
 R_LIMIT = 20  # seconds
 
 
-def r_seconds(X, call, setup="NULL -> unused"):
+def r_seconds(X, call, setup="NULL -> unused", limit=R_LIMIT):
     """How long R takes over a call on the matrix X: NaN without R, and infinity past the limit."""
     if not shutil.which("Rscript"):
         return np.nan
@@ -22,7 +22,7 @@ def r_seconds(X, call, setup="NULL -> unused"):
         load = f"library(mclust); X <- as.matrix(read.csv('{file.name}', header = FALSE))"
         code = f"{load}; {setup}; cat(system.time({call})[3])"
         try:
-            done = subprocess.run(["Rscript", "-e", code], capture_output=True, text=True, check=True, timeout=R_LIMIT)
+            done = subprocess.run(["Rscript", "-e", code], capture_output=True, text=True, check=True, timeout=limit)
         except subprocess.TimeoutExpired:
             return np.inf
         return float(done.stdout)

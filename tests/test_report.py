@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import gaussmix
 from gaussmix import Mixture
 
 HOSTILE = ["<script>alert(1)</script>", r"$\a$", "[red]x[/red]\x1b[2J"]
@@ -36,5 +37,15 @@ def test_names_stay_text_in_plots_the_report_and_the_terminal(d, cli, iris):
     for page in Page(Path("r.html").read_text()), Page(Mixture.load("m.json")._repr_html_()):
         assert HOSTILE[0] in page.text and "script" not in dict(page.tags)
     report = Page(Path("r.html").read_text())
-    assert [attributes["src"][:14] for tag, attributes in report.tags if tag == "img"] == ["data:image/png"] * 3
+    assert [attributes["src"][:14] for tag, attributes in report.tags if tag == "img"] == ["data:image/png"] * 4
     assert re.search(r"edge of the range.*Runners-up.*gaussmix fit '<img>.csv' -k 1-2", report.text, re.DOTALL)
+
+
+@pytest.mark.parametrize("name", ["GaussianMixture", "BayesianGaussianMixture", "MomentMixture"])
+def test_every_estimator_writes_a_report(name, faithful, tmp_path):
+    model = getattr(gaussmix, name)(2, random_state=0).fit(faithful)
+    if name == "GaussianMixture":
+        model.likelihood_ratio_tests(faithful, 9)
+    model.report(faithful, tmp_path / "fit.html")
+    page = (tmp_path / "fit.html").read_text("utf-8")
+    assert "Classes" in page and f"{name}(" in page and ("2 against 3" in page) == (name == "GaussianMixture")

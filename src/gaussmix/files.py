@@ -12,6 +12,10 @@ from typing import Any
 PathLike = str | os.PathLike[str]
 
 
+class ManyModelsError(ValueError):
+    """A file of many models was given where one model is needed."""
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A temporary path, with the same endings, that takes the place of `path` if the block succeeds."""
@@ -57,6 +61,8 @@ def reading_document(path: PathLike, kind: str, version: int) -> Iterator[dict[s
         raise ValueError(
             f"{path} is not a gaussmix {kind} file, or is damaged: it is not valid JSON ({error})."
         ) from None
+    if isinstance(document, dict) and (kind, document.get("format")) == ("mixture", "gaussmix.mixtures"):
+        raise ManyModelsError(f"{path} holds many models, but this needs one. 'gaussmix predict' takes the file.")
     if not isinstance(document, dict) or document.get("format") != f"gaussmix.{kind}":
         raise ValueError(f'{path} is not a gaussmix {kind} file: it has no "format": "gaussmix.{kind}".')
     found = document.get("version")

@@ -28,8 +28,8 @@ def test_one_column_shows_the_mixture_its_components_and_the_truth():
 def test_two_columns_show_a_sample_of_points_and_two_sigma_ellipses():
     mixture, (_, given) = Mixture.random(50, 2, 4, 0, covariance_type="full"), plt.subplots()
     assert plot.density(mixture, mixture.sample(300_000, 0)[0], ax=given) is given
-    sure, unsure, outlines = given.collections
-    assert len(sure.get_offsets()) + len(unsure.get_offsets()) == 5000
+    *points, outlines = given.collections
+    assert sum(len(part.get_offsets()) for part in points) == 5000
     for outline, mean, covariance in zip(outlines.get_segments(), mixture.means, mixture.covariances, strict=True):
         np.testing.assert_allclose((((outline - mean) @ np.linalg.inv(covariance)) * (outline - mean)).sum(axis=1), 4)
 
@@ -52,3 +52,26 @@ def test_selection_rings_the_winner_and_convergence_shows_the_trace(faithful):
     assert list(plot.convergence(model).lines[0].get_ydata()) == model.lower_bounds_
     moments = MomentMixture(2, covariance_type="full", random_state=0).fit(faithful)
     assert list(plot.convergence(moments).lines[0].get_ydata()) == moments.loss_history_
+
+
+@pytest.mark.parametrize(("units", "is_standardised"), [([1, 1, 1], False), ([1, 1000, 1], True)])
+def test_profiles_show_each_components_means(units, is_standardised):
+    mixture = Mixture([0.5, 0.5], np.array([[1, 2, 3], [3, 4, 2]]) * units, np.ones((2, 3)) * np.square(units))
+    ax = plot.profiles(mixture)
+    drawn = [line.get_ydata() for line in ax.lines if line.get_label().startswith("component")]
+    expected = (mixture.means - mixture.mean()) / np.sqrt(np.diag(mixture.cov())) if is_standardised else mixture.means
+    np.testing.assert_allclose(drawn, expected)
+    assert ("standardised" in ax.get_ylabel()) == is_standardised
+
+
+def test_25_components_have_a_key_with_no_style_twice():
+    mixture = Mixture.random(25, 2, 5, 0)
+    for ax in plot.density(mixture), plot.profiles(mixture):
+        assert len({(handle.get_color(), handle.get_marker()) for handle in ax.get_legend().legend_handles}) == 25
+
+
+def test_bins_follow_the_rounding_of_most_rows():
+    heights = np.random.default_rng(0).normal(68, 4, 5000)
+    heights = np.r_[heights[:4500].round(), (heights[4500:] * 2.54).round() / 2.54]
+    ax = plot.density(Mixture([1], [68], [4]), heights)
+    np.testing.assert_allclose(ax.patches[0].get_data().edges % 1, 0.5)

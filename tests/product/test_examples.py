@@ -47,9 +47,10 @@ def test_manual_page(page):
     assert any(type(value).__module__.startswith("gaussmix") for value in names.values())
 
 
-def test_manual_commands(cli):
-    (code,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/command-line.md").read_text("utf-8"), re.DOTALL)
+@pytest.mark.parametrize("page", ["command-line", "many-fits", "reporting"])
+def test_manual_commands(cli, page):
+    (code,) = re.findall(r"```sh\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.DOTALL)
     (first,) = re.findall(r"bin/(gaussmix fit .*)", (ROOT / "README.md").read_text("utf-8"))
     for line in [first, *code.splitlines()]:
         assert cli(*line.split()[1:])[0] == 0
-        assert Path(line.split()[-1]).stat().st_size > 1000
+        assert Path(line.split()[-1]).stat().st_size > (300 if line.endswith("fits.csv") else 1000)

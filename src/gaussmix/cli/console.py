@@ -1,16 +1,18 @@
 """What the commands share: notices, progress, and checks on their arguments."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from gaussmix.data.tables.layout import TextOptions
-from gaussmix.distribution.mixture import Mixture
-from gaussmix.files import to_json
+from gaussmix.data.tables.sql import Database
+from gaussmix.data.tables.writer import is_parquet, table_query, write_query
+from gaussmix.files import replacing, to_json
 from gaussmix.text.describe import printable
-from gaussmix.text.described import Uncertainty
-from gaussmix.text.render import as_text
 
+_TEXT_ENDINGS = (".csv", ".tsv", ".txt")
 PICTURE_ENDINGS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
@@ -18,9 +20,22 @@ def notice(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def print_model(mixture: Mixture, as_json: bool, uncertainty: Uncertainty | None = None, warnings: bool = True) -> None:
-    text = to_json(mixture._document()).rstrip() if as_json else as_text(mixture, uncertainty, warnings)
+def show(text: str) -> None:
     print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
+
+
+def show_json(document: dict[str, Any]) -> None:
+    show(to_json(document).rstrip())
+
+
+def write_rows(database: Database, query: str, output: Path | None, headings: list[str]) -> None:
+    with replacing(output) if output else nullcontext() as temporary:
+        write_query(database, query, temporary, headings)
+
+
+def write_table(table: Mapping[str, Sequence[Any]], output: Path | None) -> None:
+    database = Database()
+    write_rows(database, table_query(database, table, not is_parquet(output)), output, list(table))
 
 
 def text_options(
@@ -60,3 +75,14 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | str]) 
 def check_ending(path: Path | None, endings: Sequence[str], option: str) -> None:
     if path is not None and path.suffix.lower() not in endings and not (path.exists() and not path.is_file()):
         raise ValueError(f"{option} takes a name that ends in {', '.join(filter(None, endings))}; got {path}.")
+
+
+def checked_rows_output(path: Path | None, option: str) -> Path | None:
+    """None stands for standard output."""
+    if path is None or is_standard_output(path):
+        return None
+    if path.suffix == ".gz":
+        check_ending(path.with_suffix(""), _TEXT_ENDINGS, option)
+    else:
+        check_ending(path, (*_TEXT_ENDINGS, ".parquet", ".pq", ""), option)
+    return path

@@ -1,94 +1,43 @@
 """gaussmix fit."""
 
-import re
 import shlex
 import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_choice, is_auto
 from gaussmix.cli.console import (
     PICTURE_ENDINGS,
     check_ending,
     check_outputs,
+    checked_rows_output,
     is_standard_output,
     notice,
-    print_model,
+    show,
+    show_json,
+    write_table,
 )
+from gaussmix.cli.many import Models, split
+from gaussmix.cli.requests import Outputs, Request, Source, check_combination
 from gaussmix.data.inputs import on_device
 from gaussmix.data.rows.base import Rows
-from gaussmix.data.tables.layout import TextOptions
-from gaussmix.data.tables.reader import Files, expand
+from gaussmix.data.tables.reader import Files, expand, unlogged
 from gaussmix.distribution.mixture import Mixture
-from gaussmix.em.options import CRITERIA, Options
+from gaussmix.files import write_document
 from gaussmix.fitting.fit import fit_mixture
+from gaussmix.fitting.many import fit_many, warnings_of_many
+from gaussmix.fitting.many_em import em_method
+from gaussmix.fitting.skew import skewed_columns
 from gaussmix.inference.findings import Findings
+from gaussmix.inference.likelihood_ratio import check_testable, likelihood_ratio_tests
 from gaussmix.progress import Progress
-
-_MOST_BAYESIAN_COMPONENTS = 20  # without -k; the summary says so if all are used
-
-
-@dataclass(frozen=True)
-class Source:
-    data: list[str]
-    reading: TextOptions
-    columns: str
-    exclude: str
-    weights: str | None
-    scheduler: str | None
-    device: str
-    jobs: int | None
-
-
-@dataclass(frozen=True)
-class Request:
-    k: str
-    covariance: str
-    method: str
-    criterion: str
-    prior: str
-    noise: bool | None
-    seed: int
-    replicates: int | None
-
-
-@dataclass(frozen=True)
-class Outputs:
-    model: Path | None
-    plot: Path | None
-    report: Path | None
-    as_json: bool
-
-
-def _counts(text: str) -> Any:
-    if text == "auto":
-        return text
-    matches = [re.fullmatch(r"\s*(\d{1,6})\s*(?:(?:-|:|\.\.)\s*(\d{1,6}))?\s*", part) for part in text.split(",")]
-    ranges = [range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0) for match in matches]
-    if not all(ranges) or min(counts[0] for counts in ranges) < 1:
-        raise ValueError(
-            f"-k takes a number of at least 1, a range such as 1-9, a list such as 2,4, or auto; got {text!r}."
-        )
-    return [k for counts in ranges for k in counts]
-
-
-def _family_names(text: str) -> Any:
-    names = [name.strip().upper() if len(name.strip()) <= 3 else name.strip().lower() for name in text.split(",")]
-    return names if len(names) > 1 else names[0]
-
-
-def _prior(text: str) -> Any:
-    if text.lower() in ("auto", "none"):
-        return "auto" if text.lower() == "auto" else None
-    if not Path(text).is_file():
-        raise ValueError(f"--prior takes auto, none or a model file to adapt from; there is no file {text!r}.")
-    return Mixture.load(text)
+from gaussmix.search.effort import EFFORT
+from gaussmix.text.describe import count, listed
+from gaussmix.text.render import as_text
 
 
 def _column_names(text: str, known: list[str]) -> list[str]:
@@ -98,7 +47,7 @@ def _column_names(text: str, known: list[str]) -> list[str]:
 @contextmanager
 def _opened(files: Files, source: Source) -> Iterator[Rows]:
     if source.scheduler is None:
-        yield on_device(files.rows(source.weights), source.device)
+        yield files.rows(source.weights)
         return
     try:
         from distributed import Client, KilledWorker
@@ -108,7 +57,7 @@ def _opened(files: Files, source: Source) -> Iterator[Rows]:
         raise ValueError("--scheduler needs Dask. In the gaussmix checkout, run: pip install '.[dask]'") from None
     with Client(source.scheduler, timeout=10) as client:
         try:
-            yield on_device(cluster_rows(files, source.weights, client), source.device)
+            yield cluster_rows(files, source.weights, client)
         except (CancelledError, KilledWorker):
             raise ValueError(
                 "A Dask worker was lost, and with it some of the rows. Run the command again. Rows in Parquet files "
@@ -117,42 +66,36 @@ def _opened(files: Files, source: Source) -> Iterator[Rows]:
 
 
 def _by_em(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> Findings:
-    options = Options(
-        _counts(request.k),
-        _family_names(request.covariance),
-        request.criterion,
-        prior=_prior(request.prior),
-        noise="auto" if request.noise is None else request.noise,
-        progress=progress.on_pass,
-    )
-    result, bootstrap = fit_mixture(rows, options, rng), None
+    options = replace(request.em_options(), progress=progress.on_pass)
+    if request.test_replicates:
+        check_testable(rows, options)
+    result = fit_mixture(rows, options, rng)
+    findings = Findings(result.mixture, result.fit.trace / rows.survey.mass, result.selection)
     if request.replicates:
         from gaussmix.inference.bootstrap import bootstrap_em
 
         progress.show("Bootstrapping")
         bootstrap = bootstrap_em(rows, result.mixture, result.fit.family, result.settings, request.replicates, rng)
-    return Findings(
-        result.mixture,
-        result.fit.trace / rows.survey.mass,
-        result.selection,
-        None if bootstrap is None else bootstrap._uncertainty,
-    )
+        findings = replace(findings, uncertainty=bootstrap._uncertainty)
+    if request.test_replicates:
+        tests = likelihood_ratio_tests(rows, result.mixture, options, request.test_replicates, rng, progress)
+        findings = replace(findings, tests=tests, n_test_replicates=request.test_replicates)
+    return findings
 
 
 def _by_bayes(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> Findings:
     from gaussmix.fitting.bayes import BayesPriors, fit_bayes
 
-    k = min(_MOST_BAYESIAN_COMPONENTS, rows.survey.n_used) if request.k == "auto" else max(_counts(request.k))
-    kind = "full" if request.covariance == "auto" else _family_names(request.covariance)
-    result = fit_bayes(rows, Options(max(k, 1), kind, prior=None, progress=progress.on_pass), BayesPriors(), rng)
-    return Findings(result.mixture, result.bounds, None, None)
+    options = replace(request.bayes_options(rows.survey.n_used), progress=progress.on_pass)
+    result = fit_bayes(rows, options, BayesPriors(), rng)
+    return Findings(result.mixture, result.bounds)
 
 
 def _by_moments(rows: Rows, request: Request, progress: Progress, rng: np.random.Generator) -> Findings:
     from gaussmix.moments.bootstrap import bootstrap_moments
     from gaussmix.moments.fit import MomentOptions, fit_sketch, make_sketch
 
-    options = MomentOptions(_counts(request.k), _family_names(request.covariance))
+    options = MomentOptions(request.counts, request.families)
     progress.show("Sketching")
     sketch = make_sketch(rows, options, rng)
     progress.show("Fitting the sketch")
@@ -181,43 +124,100 @@ def _draw(findings: Findings, rows: Rows, outputs: Outputs, title: str, notes: l
         write_report(outputs.report, title, findings, picture, notes, shlex.join(["gaussmix", *sys.argv[1:]]))
 
 
+def _log_hint(rows: Rows, files: Files) -> list[str]:
+    names = [files.tables[0].names[files.features[0][j]] for j in skewed_columns(rows) if j not in files.logs[0]]
+    if not names:
+        return []
+    subject = f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
+    return [f"Hint: {subject} so skewed that logs would fit far better. Try --log {shlex.quote(','.join(names))}"]
+
+
+def _fit_one(files: Files, source: Source, request: Request, outputs: Outputs, notes: list[str]) -> None:
+    with Progress() as progress, _opened(files, source) as rows:
+        rng = np.random.default_rng(request.seed)
+        findings = _METHODS[request.method](on_device(rows, source.device), request, progress, rng)
+        mixture, hints = findings.mixture, _log_hint(rows, files)
+        if files.logs[0]:
+            mixture._fit["logged_columns"] = list(files.logs[0])
+        if outputs.report or outputs.table:
+            findings = replace(findings, classes=mixture._density.classes(rows, with_posteriors=True))
+        if outputs.model:
+            mixture.save(outputs.model)
+        if outputs.table:
+            table = {name: column.tolist() for name, column in findings.table().items()}
+            write_table(table, checked_rows_output(outputs.table, "--table"))
+        if outputs.plot or outputs.report:
+            more = f" and {len(files.tables) - 1} more" if len(files.tables) > 1 else ""
+            title = f"Gaussian mixture of {Path(files.tables[0].label).name}{more}"
+            _draw(findings, rows, outputs, title, notes + hints)
+    if outputs.as_json:
+        show_json(mixture._document())
+    elif not is_standard_output(outputs.table):
+        show(as_text(mixture, findings.uncertainty, False, findings.sections()))
+    for line in *(f"Warning: {warning}" for warning in mixture.fit_info["warnings"]), *hints:
+        notice(line)
+
+
+def _fit_many(files: Files, source: Source, request: Request, outputs: Outputs) -> None:
+    for table in files.tables if source.by is not None else ():
+        table.read_as_written()
+    rows, labels = files.rows(source.weights), None if source.by is None else files.labels(source.by)
+    if labels is not None and (n_blank := int(np.count_nonzero(labels == ""))):
+        notice(f"Left out {count(n_blank, 'row')} with no {source.by}.")
+    names = files.names or [files.tables[0].names[j] for j in files.features[0]]
+    sets = split(rows, names, labels, source.each_column)
+    if request.method == "bayes":
+        from gaussmix.fitting.bayes import BayesPriors
+        from gaussmix.fitting.many_bayes import bayes_method
+
+        options = request.bayes_options(EFFORT.few)
+        method = bayes_method(options, BayesPriors())
+    else:
+        method = em_method(options := request.em_options())
+    with Progress() as progress:
+        rng = np.random.default_rng(request.seed)
+        outcomes = fit_many(list(sets.values()), options, method, rng, source.jobs, progress)
+    models, warnings = (
+        Models(source.by, dict(zip(sets, outcomes, strict=True))),
+        warnings_of_many(outcomes, [*map(str, sets)]),
+    )
+    if not models.fitted:
+        raise ValueError(str(warnings[0]))
+    if outputs.model:
+        write_document(outputs.model, models.document())
+    if outputs.table or not outputs.as_json:
+        write_table(models.table(), checked_rows_output(outputs.table, "--table"))
+    if outputs.as_json:
+        show_json(models.document())
+    for warning in warnings:
+        notice(f"Warning: {warning}")
+
+
 def run(source: Source, request: Request, outputs: Outputs) -> None:
-    check_choice("--method", request.method, tuple(_METHODS))
-    check_choice("--criterion", request.criterion, CRITERIA if request.method == "em" else ("bic",))
-    prior = _prior(request.prior)
-    is_unused = {
-        "--prior": request.method != "em" and not is_auto(prior),
-        "--noise": request.method == "bayes" and request.noise is True,
-        "--no-noise": request.method == "moments" and request.noise is False,
-        "--bootstrap": request.method == "bayes" and request.replicates is not None,
-    }
-    if refused := [option for option, is_given in is_unused.items() if is_given]:
-        raise ValueError(f"{refused[0]} cannot be used with --method {request.method}.")
-    _counts(request.k)
+    check_combination(source, request, outputs)
+    prior = request.em_options().prior if request.method == "em" else None
     if is_standard_output(outputs.model):
         outputs = replace(outputs, model=None, as_json=True)
     check_ending(outputs.plot, PICTURE_ENDINGS, "--plot")
     names = expand(source.data)
     check_outputs(
-        [outputs.model, outputs.plot, outputs.report],
+        [outputs.model, outputs.plot, outputs.report, checked_rows_output(outputs.table, "--table")],
         [*names, *([request.prior] if isinstance(prior, Mixture) else [])],
     )
     files = Files(names, source.reading, source.jobs)
     known = files.tables[0].names
-    wanted = _column_names(source.columns, known)
-    if isinstance(prior, Mixture) and not wanted and set(prior.feature_names or ()) <= set(known):
-        wanted = list(prior.feature_names or ())
-    files.choose(wanted, _column_names(source.exclude, known), source.weights)
+    wanted, logs = _column_names(source.columns, known), _column_names(source.logs, known)
+    if isinstance(prior, Mixture) and not wanted:
+        own = [name if name in known else unlogged(name) for name in prior.feature_names or ()]
+        if set(own) <= set(known):
+            wanted, logs = own, logs or [name for name in own if name not in (prior.feature_names or ())]
+    files.choose(wanted, [*_column_names(source.exclude, known), *filter(None, [source.by])], source.weights)
+    if logs:
+        files.take_logs(logs)
     notes = [f"Using {files.describe()}.", *files.notes]
     for note in notes:
         notice(note)
-    with Progress() as progress, _opened(files, source) as rows:
-        findings = _METHODS[request.method](rows, request, progress, np.random.default_rng(request.seed))
-        if outputs.model:
-            findings.mixture.save(outputs.model)
-        if outputs.plot or outputs.report:
-            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-            _draw(findings, rows, outputs, f"Gaussian mixture of {Path(files.tables[0].label).name}{more}", notes)
-    print_model(findings.mixture, outputs.as_json, findings.uncertainty, warnings=False)
-    for warning in findings.mixture.fit_info["warnings"]:
-        notice(f"Warning: {warning}")
+    if source.is_split:
+        _fit_many(files, source, request, outputs)
+    else:
+        _fit_one(files, source, request, outputs, notes)

@@ -89,12 +89,21 @@ def fit(
     ] = "",
     exclude: Annotated[str, Option(help="Columns to leave out, as a,b.", show_default=False)] = "",
     weights: Annotated[str | None, Option(metavar="COLUMN", help="A column of frequencies.")] = None,
+    log: Annotated[str, Option(help="Columns whose logs are fitted, as a,b.", show_default=False)] = "",
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Fit the rows of each of its values apart.")] = None,
+    each_column: Annotated[bool, Option("--each-column", help="Fit each column apart.")] = False,
     seed: Seed = 0,
     output: Annotated[Path | None, Option("-o", "--output", help="Save the model to this JSON file.")] = None,
     plot: Plot = None,
     report: Annotated[Path | None, Option(help="Write a self-contained HTML report to this file.")] = None,
     bootstrap: Annotated[
         int | None, Option(min=2, metavar="N", help="Show standard errors and intervals from N replicates.")
+    ] = None,
+    test: Annotated[
+        int | None, Option(min=1, metavar="N", help="Test each k against k + 1, from N replicates such as 999.")
+    ] = None,
+    table: Annotated[
+        Path | None, Option(help="Write every model that was tried to this .csv or .parquet file.")
     ] = None,
     as_json: AsJson = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Do the passes on this Dask cluster.")] = None,
@@ -110,11 +119,12 @@ def fit(
     """Fit a mixture, choosing the number of components and the covariance unless they are given."""
     from gaussmix.cli import fitting
     from gaussmix.cli.console import text_options
+    from gaussmix.cli.requests import Outputs, Request, Source
 
     reading = text_options(delimiter, decimal, header, skip, missing, encoding)
-    source = fitting.Source(data, reading, columns, exclude, weights, scheduler, device, jobs)
-    request = fitting.Request(k, covariance, method, criterion, prior, noise, seed, bootstrap)
-    fitting.run(source, request, fitting.Outputs(output, plot, report, as_json))
+    source = Source(data, reading, columns, exclude, weights, log, by, each_column, scheduler, device, jobs)
+    request = Request(k, covariance, method, criterion, prior, noise, seed, bootstrap, test)
+    fitting.run(source, request, Outputs(output, plot, report, table, as_json))
 
 
 @app.command()
@@ -122,6 +132,7 @@ def predict(
     model: Model,
     data: Data,
     output: Rows = None,
+    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each component.")] = False,
     jobs: Jobs = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
@@ -134,7 +145,8 @@ def predict(
     from gaussmix.cli import using
     from gaussmix.cli.console import text_options
 
-    using.predict(model, data, text_options(delimiter, decimal, header, skip, missing, encoding), output, jobs)
+    reading = text_options(delimiter, decimal, header, skip, missing, encoding)
+    using.predict(model, data, reading, output, jobs, probabilities)
 
 
 @app.command()

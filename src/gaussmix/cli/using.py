@@ -1,24 +1,24 @@
 """gaussmix predict, sample and show."""
 
 import functools
-from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import numpy as np
 
-from gaussmix.arrays import Array
+from gaussmix.cli import console
 from gaussmix.cli.console import (
     PICTURE_ENDINGS,
     check_ending,
     check_outputs,
-    is_standard_output,
+    checked_rows_output,
     notice,
-    print_model,
+    write_rows,
+    write_table,
 )
-from gaussmix.data.rows.base import LocalRows
-from gaussmix.data.rows.block import Block, counted_weights
+from gaussmix.cli.many import Models
+from gaussmix.cli.predictions import ManyPredictor, Predictor
 from gaussmix.data.tables.layout import TextOptions
-from gaussmix.data.tables.reader import Files, expand
+from gaussmix.data.tables.reader import Files, expand, unlogged
 from gaussmix.data.tables.sql import Database, blaming, file_literal, identifier
 from gaussmix.data.tables.writer import (
     array_query,
@@ -30,85 +30,43 @@ from gaussmix.data.tables.writer import (
     write_query,
 )
 from gaussmix.distribution.mixture import Mixture
-from gaussmix.estep.base import EStep
-from gaussmix.files import replacing
+from gaussmix.files import ManyModelsError
 from gaussmix.memory import require_memory
 from gaussmix.progress import Progress
 from gaussmix.text.describe import count
-
-_TEXT_ENDINGS = (".csv", ".tsv", ".txt")
-_WHOLE_NUMBERS = ("component", "group")
+from gaussmix.text.render import as_text as summary
 
 
-def _checked_output(path: Path | None) -> Path | None:
-    if path is None or is_standard_output(path):
-        return None
-    if path.suffix == ".gz":
-        check_ending(path.with_suffix(""), _TEXT_ENDINGS, "-o")
-    else:
-        check_ending(path, (*_TEXT_ENDINGS, ".parquet", ".pq", ""), "-o")
-    return path
+def _load(path: Path) -> Mixture | Models:
+    try:
+        return Mixture.load(path)
+    except ManyModelsError:
+        return Models.load(path)
 
 
 def _write(
     database: Database, query: str, output: Path | None, headings: list[str], has_formulas: bool = False
 ) -> None:
-    with replacing(output) if output else nullcontext() as temporary:
-        write_query(database, query, temporary, headings)
+    write_rows(database, query, output, headings)
     if has_formulas or (not is_parquet(output) and any(as_text(name) != name for name in headings)):
         notice("Text that a spreadsheet would run as a formula was given a leading apostrophe.")
 
 
-class _Predictor:
-    """The columns that `predict` adds. Some are there only if the model has something to put in them."""
-
-    def __init__(self, mixture: Mixture) -> None:
-        self.density, (peaks, self._groups) = mixture._with_noise, mixture.modes()
-        self.names = ["component", "probability", "log_density"]
-        self.names += ["group"] if len(peaks) < mixture.n_components else []
-        self.names += [] if self.density.noise is None else ["outlier_probability"]
-
-    def lines(self, e_step: EStep, block: Block) -> Array:
-        scores, noise = e_step.score(block), self.density.noise
-        found = {
-            "component": scores.labels,
-            "probability": scores.probabilities,
-            "log_density": scores.log_densities if noise is None else e_step.logpdf_beside(noise, block),
-            "group": self._groups[scores.labels.astype(np.intp)],
-        }
-        if noise is not None:
-            found["outlier_probability"] = e_step.noise_probabilities(noise, block)
-        return np.where(counted_weights(block) > 0, [found[name] for name in self.names], np.nan)
-
-
-def _on_disk(rows: LocalRows, predictor: _Predictor, database: Database) -> list[Array]:
-    """The columns to add, in files, so that memory stays bounded however many rows there are."""
-
-    def append(lines: Array) -> None:
-        for file, line in zip(opened, lines, strict=True):
-            file.write(line.tobytes())
-
-    # Written plainly and mapped afterwards: on a full disk, writing through a map would kill the process.
-    paths = [database.new_file(".bin") for _ in predictor.names]
-    try:
-        with ExitStack() as stack:
-            opened = [stack.enter_context(path.open("wb")) for path in paths]
-            rows.visit(
-                functools.partial(predictor.lines, predictor.density.e_step(rows)), append, predictor.density.cost
-            )
-    except OSError as error:
-        raise ValueError(
-            f"Cannot keep the predictions in {database.folder.parent}: {error.strerror}. Set TMPDIR elsewhere."
-        ) from None
-    return [np.memmap(path, np.float64, "r") for path in paths]
-
-
-def predict(model: Path, data: list[str], reading: TextOptions, output: Path | None, jobs: int | None) -> None:
-    mixture, names = Mixture.load(model), expand(data)
-    output = _checked_output(output)
-    check_outputs([output], [model, *names])
-    files = Files(names, reading, jobs).match(mixture.feature_names, mixture.n_features)
-    if mixture.feature_names is None or not files.tables[0].named:
+def predict(
+    path: Path, data: list[str], reading: TextOptions, output: Path | None, jobs: int | None, with_probabilities: bool
+) -> None:
+    model, names = _load(path), expand(data)
+    output = checked_rows_output(output, "-o")
+    check_outputs([output], [path, *names])
+    files = Files(names, reading, jobs)
+    predictor: Predictor | ManyPredictor
+    if isinstance(model, Mixture):
+        files.match(model.feature_names, model.n_features)
+        predictor = Predictor(model, with_probabilities)
+    else:
+        files.match(model.columns, len(model.columns))
+        predictor = ManyPredictor(model, with_probabilities)
+    if files.names is None or not files.tables[0].named:
         notice(f"Using {files.describe()}.")
     for note in files.notes:
         notice(note)
@@ -116,9 +74,10 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
     alike = all(table.headings == files.tables[0].headings for table in files.tables)
     if not alike and any(len(set(map(str.lower, table.names))) < len(table.names) for table in files.tables):
         raise ValueError("These files' columns differ, and some names only in case. Predict one file at a time.")
-    predictor = _Predictor(mixture)
     added = [unused_name(name, taken) for name in predictor.names]
-    numbers = [identifier(new) for new, name in zip(added, predictor.names, strict=True) if name in _WHOLE_NUMBERS]
+    numbers = [
+        identifier(new) for new, name in zip(added, predictor.names, strict=True) if name in predictor.whole_numbers
+    ]
     if added != predictor.names:
         notice(f"The input already has such columns, so the new ones are {', '.join(added)}.")
 
@@ -127,8 +86,8 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
         progress.show("Predicting")
         for i, table in enumerate(files.tables):
             table.read_as_written()
-            results = _on_disk(files.rows(only=i), predictor, database)
-            n_blank += int(np.isnan(results[0]).sum())
+            results = predictor.columns(files, i)
+            n_blank += int(functools.reduce(np.logical_and, map(np.isnan, results)).sum())
             columns = array_query(database, dict(zip(added, results, strict=True)))
             whole = f"SELECT * REPLACE ({', '.join(f'{name}::INTEGER AS {name}' for name in numbers)}) FROM ({columns})"
             formulas = [] if is_parquet(output) else formula_columns(table, files.features[i])
@@ -145,30 +104,41 @@ def predict(model: Path, data: list[str], reading: TextOptions, output: Path | N
         headings = files.tables[0].headings + added if alike else database.connection.sql(query).columns
         _write(database, query, output, headings, has_formulas)
     if n_blank:
-        notice(f"No prediction for {count(n_blank, 'row')} with nothing observed.")
+        other_cause = "" if isinstance(model, Mixture) else ", or with no model"
+        notice(f"No prediction for {count(n_blank, 'row')} with nothing observed{other_cause}.")
 
 
 def sample(model: Path, n: int, output: Path | None, seed: int | None) -> None:
     mixture = Mixture.load(model)
-    output = _checked_output(output)
+    output = checked_rows_output(output, "-o")
     check_outputs([output], [model])
     require_memory(16 * n * (mixture.n_features + 1), f"Sampling {n:,} rows", "Ask for fewer")
     X, labels = mixture.sample(n, seed)
     names = list(mixture.feature_names or (f"x{j + 1}" for j in range(mixture.n_features)))
+    for j in mixture._fit.get("logged_columns", ()):
+        names[j], X[:, j] = unlogged(names[j]), np.exp(X[:, j])
     columns = {**dict(zip(names, np.ascontiguousarray(X.T), strict=True)), unused_name("component", names): labels}
     database = Database(large=X.size > 2**17)
     _write(database, array_query(database, columns), output, list(columns))
 
 
 def show(model: Path, plot: Path | None, as_json: bool) -> None:
-    mixture = Mixture.load(model)
+    mixture = Mixture.load(model) if plot else _load(model)
+    if as_json and isinstance(mixture, Models):
+        return console.show_json(mixture.document())
+    if isinstance(mixture, Models):
+        return write_table(mixture.table(), None)
     check_ending(plot, PICTURE_ENDINGS, "--plot")
     check_outputs([plot], [model])
     try:
-        print_model(mixture, as_json)
+        if as_json:
+            console.show_json(mixture._document())
+        else:
+            console.show(summary(mixture))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f'{model} is damaged: its "fit" entry cannot be read ({error}).') from None
     if plot:
         from gaussmix.plot.files import model_figure, save_figure
 
         save_figure(model_figure(mixture, None), plot)
+    return None

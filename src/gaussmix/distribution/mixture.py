@@ -101,16 +101,20 @@ class Mixture:
 
     @classmethod
     def _many_from_parameters(
-        cls, params: Parameters, family: Family, names: tuple[str, ...] | None, fits: Sequence[dict[str, Any]]
+        cls, params: Parameters, family: Family, names: Sequence[Any], fits: Sequence[dict[str, Any]]
     ) -> list[Mixture]:
         """One for each of `fits`, from sound models of one size. Checking them would take longer than fitting did."""
         parts = params.weights, params.means, family.present(params.covariances)
         mixtures = [cls.__new__(cls) for _ in fits]
-        for mixture, fit, *own in zip(
-            mixtures, fits, *(read_only(part).reshape(len(fits), -1, *part.shape[1:]) for part in parts), strict=True
+        for mixture, own_names, fit, *own in zip(
+            mixtures,
+            names,
+            fits,
+            *(read_only(part).reshape(len(fits), -1, *part.shape[1:]) for part in parts),
+            strict=True,
         ):
             mixture._weights, mixture._means, mixture._covariances = own
-            mixture._names, mixture._fit, mixture._noise = names, fit, None
+            mixture._names, mixture._fit, mixture._noise = own_names, fit, None
         return mixtures
 
     @classmethod
@@ -556,12 +560,14 @@ class Mixture:
             The saved mixture, with its `fit_info`.
         """
         with reading_document(path, "mixture", FORMAT_VERSION) as document:
-            mixture = cls(
-                document["weights"], document["means"], document["covariances"], document.get("feature_names")
-            )
-            mixture._fit = dict(document.get("fit") or {})
-            if entry := document.get("noise"):
-                mixture._noise = _read_noise(entry, mixture.n_features)
+            return cls._from_document(document)
+
+    @classmethod
+    def _from_document(cls, document: Mapping[str, Any]) -> Mixture:
+        mixture = cls(document["weights"], document["means"], document["covariances"], document.get("feature_names"))
+        mixture._fit = dict(document.get("fit") or {})
+        if entry := document.get("noise"):
+            mixture._noise = _read_noise(entry, mixture.n_features)
         return mixture
 
     @classmethod

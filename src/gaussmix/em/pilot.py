@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gaussmix.arrays import Array, read_only
-from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.array import rows_of
 from gaussmix.data.rows.base import Rows, Sample
 from gaussmix.data.rows.block import column_label
 from gaussmix.em.scales import Scales
@@ -27,7 +27,7 @@ class Pilot:
         self.complete = sample.is_complete
         self.n, self.d = values.shape
         self.mass = float(weights.sum())
-        self.rows = ArrayRows(values, None if (weights == 1).all() else weights, source.names, source.n_jobs)
+        self.rows = rows_of(sample, source)
         # Weights that average below 1 are not frequencies.
         frequencies = weights[None] / min(self.mass / self.n, 1) if self.rows.weighted else None
         self.scales = scales = Scales(values.T[None], frequencies)

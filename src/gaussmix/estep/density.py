@@ -11,6 +11,7 @@ from gaussmix.data.rows.base import Rows
 from gaussmix.data.rows.block import Block
 from gaussmix.estep.base import EStep, Likelihood, Models, Scores
 from gaussmix.estep.choice import choose_e_step
+from gaussmix.estep.classes import Classes, classify
 from gaussmix.kernels.linalg import try_factorising
 from gaussmix.parameters.layout import Parameters, pass_cost
 from gaussmix.parameters.noise import Noise
@@ -62,6 +63,10 @@ class Density:
 
     def impute(self, rows: Rows) -> Any:
         return rows.map(self.e_step(rows).impute, self.cost, (rows.n_columns,), np.float64)
+
+    def classes(self, rows: Rows, with_posteriors: bool = False) -> Classes:
+        """For rows on the host."""
+        return Classes(*rows.reduce(functools.partial(classify, self.e_step(rows), with_posteriors), self.cost))
 
     def likelihood(self, rows: Rows) -> Likelihood:
         if self.noise is None:

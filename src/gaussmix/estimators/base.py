@@ -17,6 +17,8 @@ from gaussmix.checks import is_whole, make_rng
 from gaussmix.data.rows.base import Rows
 from gaussmix.distribution.mixture import Mixture
 from gaussmix.estep.density import Density
+from gaussmix.files import PathLike
+from gaussmix.inference.findings import Findings
 from gaussmix.inference.uncertainty import Bootstrap
 from gaussmix.notices import NotConverged
 from gaussmix.parameters.families import Family
@@ -57,6 +59,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         self.n_features_in_ = mixture.n_features
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.pop("bootstrap_", None)
+        self.__dict__.pop("_tests", None)
         if mixture.feature_names is not None:
             self.feature_names_in_ = np.array(mixture.feature_names, dtype=object)
         self._fitted = mixture, self._snapshot()
@@ -279,6 +282,37 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         with Progress("Bootstrapping"):
             self.bootstrap_ = self._bootstrap(rows, n_replicates, rng)
         return self.bootstrap_
+
+    def report(self, X: Any, path: PathLike, sample_weight: Any = None) -> None:
+        """Write the HTML page of `gaussmix fit --report`: the answer in words, pictures, and every table.
+
+        After `bootstrap` or `likelihood_ratio_tests`, it includes their results.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows that were fitted, on the host.
+        path : str or path
+            Where to write. The page needs no other file.
+        sample_weight : array_like of shape (n,) or str, default=None
+            The weights that were given to `fit`.
+        """
+        from gaussmix.plot.files import model_figure  # Matplotlib is slow to import.
+        from gaussmix.report import write_report
+
+        mixture = self.mixture_
+        rows = mixture._rows(X, sample_weight, self.n_jobs, owner=type(self).__name__)
+        if rows.on_device:
+            raise ValueError("A report needs the rows on the host. Pass a copy, such as X.cpu().")
+        findings = Findings(
+            mixture,
+            getattr(self, "loss_history_", getattr(self, "lower_bounds_", ())),
+            getattr(self, "selection_", None) if mixture._fit else None,
+            self.bootstrap_._uncertainty if hasattr(self, "bootstrap_") else None,
+            mixture._density.classes(rows, with_posteriors=True),
+            *getattr(self, "_tests", ()),
+        )
+        write_report(path, "Gaussian mixture", findings, model_figure(mixture, rows), [], repr(self))
 
     def summary(self) -> str:
         """The model in plain words, its runners-up, and a table of its components.

@@ -21,6 +21,7 @@ from gaussmix.fitting.fit import Result, fit_mixture
 from gaussmix.fitting.many_em import em_method
 from gaussmix.fitting.online import Stream
 from gaussmix.inference.bootstrap import bootstrap_em
+from gaussmix.inference.likelihood_ratio import check_testable, likelihood_ratio_tests
 from gaussmix.inference.uncertainty import Bootstrap
 from gaussmix.parameters.criteria import criteria
 from gaussmix.progress import Progress
@@ -111,7 +112,8 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         The share of the rows that was set aside as noise.
     selection_ : dict of ndarray
         A table with a row for each model that was tried. Its columns are "covariance_type", "n_components",
-        "log_likelihood", "n_parameters", "prior_strength", "bic", "aic", "icl", "converged" and "degenerate".
+        "log_likelihood", "n_parameters", "prior_strength", "bic", "aic", "icl", "caic", "sabic", "entropy"
+        (from 0 to 1, where every row's component is certain), "smallest_class" (a share), "converged" and "degenerate".
     converged_ : bool
         Whether EM met `tol`.
     n_iter_ : int
@@ -254,6 +256,52 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         """
         options, rng = make_options(self, GaussianMixture, {"progress": None})
         return fit_each(self, datasets, sample_weights, options, em_method(options), rng)
+
+    def likelihood_ratio_tests(self, X: Any, n_replicates: int = 999, sample_weight: Any = None) -> dict[str, Any]:
+        """Test k components against k + 1, by the parametric bootstrap.
+
+        Each k of a sequence `n_components` is tested but the last. A single k is tested, and "auto" goes up from 1
+        until a p-value is over 0.05. If there are several families, the criterion's choice is the one tested. The
+        estimator need not be fitted.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as for `fit`; at most 100,000. Wild rows are left out, as they are from a fit.
+        n_replicates : int, default=999
+            The number of data sets that are drawn from each smaller model, and fitted as X is.
+        sample_weight : array_like of shape (n,) or str, default=None
+            Frequencies, which must be whole numbers.
+
+        Returns
+        -------
+        dict of ndarray
+            A table with the columns "n_components" (the smaller k), "statistic" (twice the gain in log-likelihood)
+            and "p_value". A small p-value favours k + 1.
+
+        Examples
+        --------
+        >>> from gaussmix import GaussianMixture, Mixture
+        >>> X, _ = Mixture([0.5, 0.5], [0, 5], [1, 1]).sample(200, random_state=0)
+        >>> tests = GaussianMixture([1, 2, 3], random_state=0).likelihood_ratio_tests(X, 99)
+        >>> tests["n_components"], tests["p_value"] < 0.05
+        (array([1, 2]), array([ True, False]))
+        """
+        with Progress() as progress:
+            rows = as_rows(X, sample_weight, self.n_jobs)
+            options, rng = make_options(self, GaussianMixture, {"progress": None})
+            check_testable(rows, options)
+            fitted = fit_mixture(rows, options, rng).mixture
+            tests = likelihood_ratio_tests(rows, fitted, options, n_replicates, rng, progress)
+        # A report shows them only beside a fit to the same rows.
+        keys, own = ("n_rows", "covariance_type"), self.mixture_ if self.__sklearn_is_fitted__() else None
+        if (
+            own
+            and all(own._fit.get(key) == fitted._fit[key] for key in keys)
+            and np.allclose(own.mean(), fitted.mean())
+        ):
+            self._tests = tests, n_replicates
+        return tests
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Update the fit with one more batch of rows, by stepwise EM.

@@ -41,8 +41,8 @@ def with_progress(options: Options, progress: Progress) -> Options:
 def _read_set(X: Any, sample_weight: Any, estimator: Any) -> Rows | ValueError:
     try:
         return as_rows(X, sample_weight, estimator.n_jobs, device=estimator.device)
-    except (ValueError, TypeError) as error:
-        return ValueError(*error.args)
+    except (ValueError, TypeError, OSError) as error:
+        return ValueError(str(error))
 
 
 def fit_each(

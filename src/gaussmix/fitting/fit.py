@@ -19,6 +19,7 @@ from gaussmix.fitting.adapted import adapt
 from gaussmix.fitting.diagnosis import convergence_warnings, find_warnings, name_outliers
 from gaussmix.fitting.given import fit_given
 from gaussmix.fitting.initial import initial_values, parse_fixed
+from gaussmix.fitting.table import table_of_fits
 from gaussmix.fitting.wild import find_wild_rows, is_as_expected
 from gaussmix.memory import TooLargeError, require_memory
 from gaussmix.notices import tiling_warning
@@ -139,7 +140,7 @@ class _Found(NamedTuple):
     fit: Fit
     selection: Selection
     settings: Settings
-    families: list[Family]
+    table: dict[str, Any]
     warnings: list[Warning]
     notes: dict[str, Any]  # for the record
 
@@ -149,7 +150,9 @@ def _adapted(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
     selection = Selection(options.criterion, rows.survey.mass, settings.n_extra_parameters(fit.family)).with_fits([fit])
     notes = {"adapted": True, "prior_strength": settings.adaptation.strength if settings.adaptation else 0.0}
     warnings = convergence_warnings(fit, options) if options.max_iter > 1 else []  # One step is Reynolds's method.
-    return _Found(fit, selection, settings, [fit.family], warnings, notes)
+    table = table_of_fits(selection, [fit.family], rows, Pilot.draw(rows, GLANCE, rng))
+    table["prior_strength"][:] = notes["prior_strength"]
+    return _Found(fit, selection, settings, table, warnings, notes)
 
 
 def _searched(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
@@ -189,13 +192,11 @@ def _searched(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
     if outcome.is_cut_short:
         warnings.append(tiling_warning(fit.k))
     notes = {"prior_strength": fit.prior_strength, **_families_left_out(asked, families, selection, counts)}
-    return _Found(fit, selection, settings, families, warnings, notes)
+    return _Found(fit, selection, settings, table_of_fits(selection, families, rows, pilot), warnings, notes)
 
 
 def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Result:
-    fit, selection, settings, families, warnings, notes = (_adapted if options.adapts else _searched)(
-        rows, options, rng
-    )
+    fit, selection, settings, table, warnings, notes = (_adapted if options.adapts else _searched)(rows, options, rng)
     survey, noise = rows.survey, settings.noise and settings.noise.left_by(fit.params)
     record = {
         "method": "em",
@@ -220,7 +221,4 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
     }
     names = rows.names or (options.prior.feature_names if options.adapts else None)
     mixture = Mixture._from_parameters(fit.params, fit.family, names, record, noise)
-    table = selection.columns(families)
-    if options.adapts:
-        table["prior_strength"][:] = notes["prior_strength"]
     return Result(mixture, fit, replace(settings, on_pass=None), table, warnings, fit.rounding_cost / survey.mass)

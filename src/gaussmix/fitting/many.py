@@ -43,7 +43,7 @@ class Batch(NamedTuple):
     scales: Scales
     families: list[Family]
     counts: list[int]
-    names: tuple[str, ...] | None
+    names: Sequence[tuple[str, ...] | None]  # each set's columns
     n_blank: Array  # each set's rows that had nothing observed
     seed: int
 
@@ -94,19 +94,19 @@ def _in_one_batch(
         kept, rows, n_blank = kept[plain], rows.only(plain), n_blank[plain]
         scales = scales_of(rows) if len(kept) else scales
     if len(kept):
-        batch = Batch(rows, scales, families, counts, sets[0].names, n_blank, seed)
+        batch = Batch(rows, scales, families, counts, [sets[i].names for i in kept.tolist()], n_blank, seed)
         for i, mixture in zip(kept.tolist(), method.fit_batch(batch), strict=True):
             found[i] = mixture
     return found
 
 
 def _batches(sets: Sequence[Rows | ValueError], options: Options, counts: list[int]) -> Iterator[list[int]]:
-    """Sets with the same columns and about the same length go together."""
-    alike: dict[tuple[int, tuple[str, ...] | None], list[tuple[int, int]]] = {}
+    """Sets with as many columns and about the same length go together."""
+    alike: dict[int, list[tuple[int, int]]] = {}
     for i, rows in enumerate(sets):
         if type(rows) is ArrayRows and rows.n_rows <= MOST_ROWS and not np.ma.isMaskedArray(rows.values):
-            alike.setdefault((rows.n_columns, rows.names), []).append((rows.n_rows, i))
-    for (d, _), members in alike.items():
+            alike.setdefault(rows.n_columns, []).append((rows.n_rows, i))
+    for d, members in alike.items():
         members.sort()
         length = batch_length(len(members), members[-1][0], resolve_families(options.covariance_type, d), counts)
         yield from map(list, itertools.batched([i for _, i in members], length))

@@ -56,6 +56,7 @@ def _fit_batch(options: Options, priors: BayesPriors, batch: Batch) -> list[Mixt
                 rows_record(batch, sets), fits.objectives.tolist(), fits.n_steps.tolist(), strict=True
             )
         ]
-        for s, mixture in zip(sets, Mixture._many_from_parameters(params, family, batch.names, records), strict=True):
+        mixtures = Mixture._many_from_parameters(params, family, [batch.names[s] for s in sets.tolist()], records)
+        for s, mixture in zip(sets, mixtures, strict=True):
             found[s] = mixture
     return found

@@ -131,7 +131,9 @@ def _fit_batch(options: Options, batch: Batch) -> list[Mixture | None]:
         ]
         means = fits.params.means.reshape(len(sets), k, -1)
         order = np.lexsort(means.transpose(2, 0, 1)[::-1]) + k * np.arange(len(sets))[:, None]
-        mixtures = Mixture._many_from_parameters(fits.params[order.ravel()], family, batch.names, records)
+        mixtures = Mixture._many_from_parameters(
+            fits.params[order.ravel()], family, [batch.names[s] for s in sets.tolist()], records
+        )
         for s, mixture in zip(sets.tolist(), mixtures, strict=True):
             found[s] = mixture
     return found

@@ -155,14 +155,12 @@ def _find_steps(ordered: Array, weights: Array, usual: Array, grid: Array, sizes
 
 @helper
 def _count_below(values: Array, limit: float) -> int:
-    low, high = 0, len(values)
-    while low < high:
-        middle = (low + high) // 2
-        if values[middle] < limit:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+    """A binary search whose only branch is its loop, since a processor cannot predict the comparisons."""
+    low, length = 0, len(values)
+    while length > 1:
+        half = length // 2
+        low, length = low + half * int(values[low + half - 1] < limit), length - half
+    return low + int(values[low] < limit)
 
 
 @kernel

@@ -15,3 +15,11 @@ def criteria(log_likelihood: Any, label_entropy: Any, n_parameters: int, n: Any)
     """`label_entropy` is −Σ log of each row's largest responsibility (Biernacki, Celeux and Govaert 2000)."""
     bic = bic_penalty(n_parameters, n) - 2 * log_likelihood
     return {"bic": bic, "aic": 2 * n_parameters - 2 * log_likelihood, "icl": bic + 2 * label_entropy}
+
+
+def reported_criteria(log_likelihood: float, n_parameters: int, n: float) -> dict[str, float]:
+    """Those that papers report beside the others: Bozdogan's (1987) consistent AIC and Sclove's (1987) adjusted BIC."""
+    return {
+        "caic": bic_penalty(n_parameters, n) + n_parameters - 2 * log_likelihood,
+        "sabic": bic_penalty(n_parameters, (n + 2) / 24) - 2 * log_likelihood,
+    }

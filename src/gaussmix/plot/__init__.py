@@ -1,4 +1,4 @@
-"""Pictures of mixtures and fits. Nothing here calls `show`. Colours repeat after ten components.
+"""Pictures of mixtures and fits. Nothing here calls `show`. Up to 30 components get a key.
 
 Examples
 --------
@@ -11,5 +11,6 @@ Examples
 
 from gaussmix.plot.fits import convergence, selection
 from gaussmix.plot.mixtures import density, pairs
+from gaussmix.plot.profile import profiles
 
-__all__ = ["convergence", "density", "pairs", "selection"]
+__all__ = ["convergence", "density", "pairs", "profiles", "selection"]

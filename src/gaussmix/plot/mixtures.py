@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
+from gaussmix.arrays import Array
 from gaussmix.distribution.mixture import Mixture, as_mixture
 from gaussmix.plot.scene import RADIUS, Scene, ellipses
-from gaussmix.plot.style import GREY, INK, legend, new_figure, panel
+from gaussmix.plot.style import GREY, INK, key_columns, legend, new_figure, panel
 
 _MOST_POINTS, _MOST_IN_HISTOGRAM = 5000, 100_000
 _MOST_PAIRED = 13
@@ -84,15 +85,18 @@ def density(
         if truth is not None:
             ax.add_collection(LineCollection(ellipses(truth), colors=GREY, linestyles="--", linewidths=1.2))
             handles += ax.plot([], [], "--", color=GREY, label="truth")
-        if handles:
-            legend(ax, handles=handles)
+        legend(ax, handles)
     scene.note_hidden(ax, dict(zip(chosen, (ax.get_xlim(), ax.get_ylim()), strict=False)))
     return ax
 
 
-def _most_telling(mixture: Mixture, count: int) -> list[int]:
-    between = mixture.weights @ (mixture.means - mixture.mean()) ** 2
-    return sorted(np.argsort(-between / (mixture.weights @ mixture.variances), kind="stable")[:count].tolist())
+def separations(mixture: Mixture) -> Array:
+    """For each column, the variance between the components over that within them."""
+    return mixture.weights @ (mixture.means - mixture.mean()) ** 2 / (mixture.weights @ mixture.variances)
+
+
+def most_telling(mixture: Mixture, count: int) -> list[int]:
+    return sorted(np.argsort(-separations(mixture), kind="stable")[:count].tolist())
 
 
 def pairs(
@@ -122,7 +126,7 @@ def pairs(
     """
     mixture = as_mixture(model)
     d = mixture.n_features
-    chosen = _most_telling(mixture, d if d <= _MOST_PAIRED else 8) if columns is None else mixture._positions(columns)
+    chosen = most_telling(mixture, d if d <= _MOST_PAIRED else 8) if columns is None else mixture._positions(columns)
     m = len(chosen)
     scene = Scene(mixture, X, sample_weight, _MOST_POINTS if m <= 5 else 1500)
     side = max(5.0, min(2.1 * m, 1.15 * m + 4))
@@ -154,7 +158,8 @@ def pairs(
                 if outer:
                     axis.set_label_text(scene.label(j, letters), parse_math=False, fontsize="small")
     if handles := scene.handles(ax):
-        figure.legend(handles=handles, loc="upper right", frameon=False, fontsize="x-small" if m < 3 else "medium")
+        size = "x-small" if m < 3 or (m < 5 and len(handles) > 12) else "medium"
+        figure.legend(handles=handles, loc="upper right", frameon=False, fontsize=size, **key_columns(len(handles)))
     if m < d and columns is None:
         figure.suptitle(f"The {m} of {d} columns that part the components best", fontsize="medium")
     scene.note_hidden(figure.axes[0], {j: scene.span(j, RADIUS) for j in chosen})

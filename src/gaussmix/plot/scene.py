@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,11 @@ from matplotlib.colors import to_rgba_array
 from gaussmix.arrays import Array
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.distribution.mixture import Mixture, as_mixture
-from gaussmix.plot.style import GREY, INK, PALETTE, colour
+from gaussmix.plot.style import GREY, INK, MARKERS, PALETTE, colour, component_label, dashes, marker, wrapped
 from gaussmix.text.describe import column_names
 
 _UNSURE = 0.8  # A row is uncertain when its likeliest component has less probability than this.
+_MOST = 0.75  # of the rows, whose values settle the grid of a histogram
 RADIUS = 2  # of the ellipses, in standard deviations
 
 
@@ -41,11 +41,7 @@ class Scene:
             self.is_outlier = mixture._with_noise.noise_probabilities(ArrayRows(self.values)) > 0.5
 
     def label(self, j: int, width: int = 60) -> str:
-        name = self.names[j] if len(self.names[j]) <= 3 * width else self.names[j][: 3 * width - 1] + "…"
-        lines = [""]
-        for word in re.findall(rf"[^\s_./]{{1,{width}}}[\s_./]*|.", name):
-            lines[-1:] = [lines[-1], word] if lines[-1] and len(lines[-1] + word) > width + 1 else [lines[-1] + word]
-        return "\n".join(lines)
+        return wrapped(self.names[j], width)
 
     def span(self, j: int, reach: float) -> tuple[float, float]:
         """The components and the rows, short of wild values that would squash everything else."""
@@ -95,15 +91,8 @@ class Scene:
             ax.plot(self.values[self.is_outlier, j], np.zeros(self.is_outlier.sum()), "x", color=GREY, label="outlier")
         ax.plot(grid, total + flat, color=INK, linewidth=1 if compact else 1.5, label="mixture")
         for c, curve in enumerate((marginal.responsibilities(grid) * total[:, None]).T):
-            named = marginal.n_components <= len(PALETTE)
-            ax.plot(
-                grid,
-                curve,
-                ":",
-                color=colour(c),
-                linewidth=1.3 if compact else 2,
-                label=f"component {c}{self._group_of(c)}" if named else None,
-            )
+            style: dict[str, Any] = {"color": colour(c), "linewidth": 1.3 if compact else 2}
+            ax.plot(grid, curve, dashes(c), label=component_label(self.mixture, c, with_share=False), **style)
         ax.set_xlim(low, high)
         # A point mass runs off the top instead of flattening the rest.
         broad = deviations[:, 0] > (high - low) / 2000
@@ -123,25 +112,19 @@ class Scene:
         outliers, sure, unsure = self.is_outlier, ~unsure & ~self.is_outlier, unsure & ~self.is_outlier
         if outliers.any():
             ax.scatter(across[outliers], up[outliers], s=1.3 * size, c=GREY, marker="x", linewidths=size**0.5 / 4)
-        ax.scatter(across[sure], up[sure], s=size, c=colours[sure], alpha=0.65, linewidths=0)
-        ax.scatter(
-            across[unsure], up[unsure], s=1.3 * size, c=colours[unsure], edgecolors=INK, linewidths=size**0.5 / 6
-        )
+        for i, shape in enumerate(MARKERS[: -(-self.mixture.n_components // len(PALETTE))]):
+            is_own = self.labels // len(PALETTE) % len(MARKERS) == i
+            own = is_own & sure
+            ax.scatter(across[own], up[own], s=size, c=colours[own], marker=shape, alpha=0.65, linewidths=0)
+            own, ring = is_own & unsure, {"edgecolors": INK, "linewidths": size**0.5 / 6}
+            ax.scatter(across[own], up[own], s=1.3 * size, c=colours[own], marker=shape, **ring)
         outlines = ellipses(self.mixture.marginal([x, y]))
         ax.add_collection(LineCollection(outlines, colors=[colour(c) for c in range(len(outlines))], linewidths=1.2))
         ax.set(xlim=self.span(x, RADIUS), ylim=self.span(y, RADIUS))
 
-    def _group_of(self, c: int) -> str:
-        peaks, groups = self.mixture.modes()
-        return f", group {groups[c]}" if 1 < len(peaks) < len(groups) else ""
-
     def handles(self, ax: Axes) -> list[Any]:
-        """Legend entries. Past the palette's length, colours repeat and say nothing."""
-        weights = self.mixture.weights[: None if self.mixture.n_components <= len(PALETTE) else 0]
-        found = [
-            ax.plot([], [], "o", color=colour(c), label=f"component {c} ({weight:.0%}){self._group_of(c)}")[0]
-            for c, weight in enumerate(weights)
-        ]
+        labels = (component_label(self.mixture, c) for c in range(self.mixture.n_components))
+        found = [ax.plot([], [], marker(c), color=colour(c), label=label)[0] for c, label in enumerate(labels) if label]
         if self.is_outlier.any():
             found += ax.plot([], [], "x", color=GREY, label="outlier")
         if (self.certainty[~self.is_outlier] < _UNSURE).any():
@@ -151,13 +134,25 @@ class Scene:
         return found
 
 
+def _grid(column: Array) -> tuple[float, float]:
+    """A point of the grid that most values were rounded to, and its step. A few may have come from other units."""
+    values, counts = np.unique(column, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    mode, common = values[order[0]], values[order[: 1 + np.searchsorted(counts[order].cumsum(), _MOST * len(column))]]
+    if len(common) > 1:
+        steps = (common - mode) / (step := np.diff(np.sort(common)).min())
+        if np.allclose(steps, steps.round(), rtol=0, atol=0.01):
+            return mode, step
+    return mode, np.diff(values).min(initial=np.inf)
+
+
 def _bin_edges(column: Array, mass: float, low: float, high: float, deviation: float, most: int) -> Array:
     """Bins fine enough for the components, and a whole number of the column's rounding steps wide."""
     width = max(min(2.5 * deviation / mass**0.25, (high - low) / 12), (high - low) / min(most, 3 * mass**0.5))
-    step = np.diff(np.unique(column)).min(initial=np.inf)
+    point, step = _grid(column)
     if (high - low) / 1000 < step < high - low:
         width = step * max(1, round(width / step))
-        low = column.min() - step / 2 - width * np.ceil((column.min() - low) / width)
+        low = point - step / 2 - width * np.ceil((point - low) / width)
     return low + width * np.arange(int((high - low) / width) + 2)
 
 

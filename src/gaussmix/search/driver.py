@@ -18,7 +18,7 @@ from gaussmix.data.rows.base import Rows
 from gaussmix.em.mstep.choice import SINGULAR
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Settings, Start
-from gaussmix.em.tuning.stages import run_tuned_em
+from gaussmix.em.tuning.stages import TRIAL, run_tuned_em
 from gaussmix.estep.density import Density
 from gaussmix.parameters.families import Family, nested_neighbours
 from gaussmix.parameters.layout import Statistics, pass_cost
@@ -42,7 +42,7 @@ class Terms:
     settings: Settings
     criterion: str = "bic"
     max_steps: int = EFFORT.steps
-    most_stages: int = 1
+    most_stages: int = TRIAL
     n_init: int = 1
     dearness: float = 1.0  # of a step on these rows, next to an ordinary one on all the rows
     is_repeat: bool = False  # whether the search has already run on fewer rows

@@ -19,7 +19,7 @@ from gaussmix.em.lineup import Lineup
 from gaussmix.em.pruning import climb_heaviest_first
 from gaussmix.em.records import RIVAL_SLACK, Settings
 from gaussmix.em.scales import Scales
-from gaussmix.em.tuning.stages import MOST_STAGES, climb_in_stages
+from gaussmix.em.tuning.stages import MOST_STAGES, TRIAL, climb_in_stages
 from gaussmix.parameters.criteria import criteria
 from gaussmix.parameters.families import Family, nested_neighbours
 from gaussmix.search.driver import sampling_noise
@@ -62,7 +62,7 @@ class SetSearch:
             slack = np.where(held.is_degenerate, 1.0, RIVAL_SLACK)
             to_rival = (1 - slack) * held.objectives + slack * np.maximum(held.log_evidences, -1e300)
             starts = starts._replace(targets=to_rival[sets])
-        fits = self._climb(starts, self._rough, 1)
+        fits = self._climb(starts, self._rough, TRIAL)
         order = np.lexsort((-fits.log_evidences, sets))
         fits = take(fits, order[np.append(True, np.diff(sets) > 0)])
         sets = fits.lineup.sets

@@ -1,9 +1,6 @@
 """The models that were fitted, and the choice among them."""
 
 from collections.abc import Iterable
-from typing import Any
-
-import numpy as np
 
 from gaussmix.em.mstep.choice import SINGULAR
 from gaussmix.em.records import Fit
@@ -70,21 +67,3 @@ class Selection:
                 sum(fit.family.constraints),
             ),
         )
-
-    def columns(self, families: list[Family]) -> dict[str, Any]:
-        records = []
-        for family, k in sorted(self.fits, key=lambda model: (families.index(model[0]), model[1])):
-            fit = self.fits[family, k]
-            records.append(
-                {
-                    "covariance_type": family.name,
-                    "n_components": k,
-                    "log_likelihood": fit.log_likelihood,
-                    "n_parameters": self.n_parameters(fit),
-                    "prior_strength": fit.prior_strength,
-                    **self.criteria(fit),
-                    "converged": fit.converged,
-                    "degenerate": bool(fit.degeneracies),
-                }
-            )
-        return {name: np.array([record[name] for record in records]) for name in records[0]}

@@ -15,7 +15,7 @@ from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Settings, Start
 from gaussmix.em.tuning.degeneracy import NO_ROWS
-from gaussmix.em.tuning.stages import MOST_STAGES
+from gaussmix.em.tuning.stages import MOST_STAGES, TRIAL
 from gaussmix.estep.density import Density
 from gaussmix.estep.pruned import EQUIVALENT, ShortlistedRows
 from gaussmix.parameters.families import Family
@@ -89,7 +89,7 @@ class Strategy:
             settings,
             options.criterion,
             steps,
-            1,
+            TRIAL,
             options.n_init,
             dearness,
             is_repeat,
@@ -185,7 +185,7 @@ class Strategy:
         work = self.rows.n_rows * sum(pass_cost(k, family.layout) for family, k in fits)
         steps = search.terms.max_steps if search.terms.serves_all and work < EFFORT.table_work else 0
         settings = replace(terms.settings, tolerance=search.terms.settings.tolerance, stops_on_change=False)
-        scored = Search(replace(terms, settings=settings, most_stages=1, serves_all=True), self.rng)
+        scored = Search(replace(terms, settings=settings, most_stages=TRIAL, serves_all=True), self.rng)
         scored.race([fit.resumed(steps) for fit in fits.values()])
         return scored.selection().fits
 

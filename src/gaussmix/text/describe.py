@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,10 @@ def column_names(mixture: Described) -> list[str]:
 
 def count(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _rounded(value: float, spread: float) -> str:
@@ -82,8 +87,8 @@ def headline(mixture: Described) -> list[str]:
     elif strength := info.get("prior_strength"):
         lines.append(_steadying(Family(name, d), k, strength))
     if columns := [column_names(mixture)[j] for j in info.get("rounded_columns", [])]:
-        listed = ", ".join(columns[:6]) + (f" and {len(columns) - 6} more" if len(columns) > 6 else "")
-        lines.append(f"Some variances were kept from being finer than the data's rounding, in {listed}.")
+        some = ", ".join(columns[:6]) + (f" and {len(columns) - 6} more" if len(columns) > 6 else "")
+        lines.append(f"Some variances were kept from being finer than the data's rounding, in {some}.")
     if names := info.get("unsupported_families"):
         lines.append(f"Did not try {', '.join(names)}, which need more rows than columns.")
     if names := info.get("dropped_families"):

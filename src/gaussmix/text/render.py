@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import shutil
 import textwrap
+from collections.abc import Sequence
 
 from gaussmix.text.describe import Section, headline, printable, sections
 from gaussmix.text.described import Described, Uncertainty
@@ -36,34 +37,35 @@ def _text_table(section: Section, room: int) -> list[str]:
     return lines[:-1]
 
 
-def as_text(mixture: Described, uncertainty: Uncertainty | None = None, warnings: bool = True) -> Text:
+def as_text(
+    mixture: Described, uncertainty: Uncertainty | None = None, warnings: bool = True, more: Sequence[Section] = ()
+) -> Text:
     room = max(shutil.get_terminal_size((110, 24)).columns, 40)
-    lines = headline(mixture) + [
-        line for section in sections(mixture, uncertainty) for line in _text_table(section, room)
-    ]
+    lines = headline(mixture)
+    for section in *sections(mixture, uncertainty), *more:
+        lines += _text_table(section, room)
     for warning in mixture.fit_info.get("warnings", []) if warnings else ():
         lines += ["", f"Warning: {printable(warning)}"]
     return Text("\n".join(lines))
 
 
-def as_html(mixture: Described, uncertainty: Uncertainty | None = None) -> str:
+def html_table(section: Section) -> str:
     def row(tag: str, cells: list[str]) -> str:
-        return (
-            "<tr>"
-            + "".join(
-                f'<{tag} style="text-align:right;white-space:nowrap">{html.escape(cell)}</{tag}>' for cell in cells
-            )
-            + "</tr>"
-        )
+        opening = f'<{tag} style="text-align:right;white-space:nowrap">'
+        return "<tr>" + "".join(f"{opening}{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
-    parts = ["<p>" + "<br>".join(map(html.escape, headline(mixture))) + "</p>"]
-    parts += [
-        f'<p class="warning"><b>Warning:</b> {html.escape(text)}</p>' for text in mixture.fit_info.get("warnings", [])
-    ]
-    for section in sections(mixture, uncertainty):
-        head = f"<thead>{row('th', section.header)}</thead>"
-        body = "".join(row("td", cells) for cells in section.rows)
-        parts.append(f"<p><b>{html.escape(section.title)}</b></p>")
-        parts.append(f'<div style="overflow-x:auto"><table>{head}<tbody>{body}</tbody></table></div>')
+    head, body = row("th", section.header), "".join(row("td", cells) for cells in section.rows)
+    return f'<div style="overflow-x:auto"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
+
+
+def html_warnings(mixture: Described) -> list[str]:
+    texts = mixture.fit_info.get("warnings", [])
+    return [f'<p class="warning"><b>Warning:</b> {html.escape(text)}</p>' for text in texts]
+
+
+def as_html(mixture: Described) -> str:
+    parts = ["<p>" + "<br>".join(map(html.escape, headline(mixture))) + "</p>", *html_warnings(mixture)]
+    for section in sections(mixture):
+        parts += [f"<p><b>{html.escape(section.title)}</b></p>", html_table(section)]
     # The classes keep notebooks from typesetting what lies between dollar signs in a name.
     return '<div class="tex2jax_ignore mathjax_ignore">' + "\n".join(parts) + "</div>"

@@ -27,6 +27,7 @@ class Piece:
     first_row: int
     query: str = ""  # for a piece of a Parquet file
     weighted: bool = False  # whether the last column holds weights
+    logs: tuple[int, ...] = ()  # the places in `columns` of those whose logs are wanted
 
     def values(self, out: Array | None = None) -> Array:
         with blaming(self.table.label):
@@ -41,6 +42,11 @@ class Piece:
             weights = split_weights(values, self.weighted)[1]
             if weights is not None and (bad := ~(weights >= 0)).any():
                 raise ValueError(self.table.complaint(self.first_row + int(bad.argmax()), self.columns[-1], "a weight"))
+            for j in self.logs:
+                if (bad := values[:, j] <= 0).any():
+                    row = self.first_row + int(bad.argmax())
+                    raise ValueError(self.table.complaint(row, self.columns[j], "above 0, so it has no log"))
+                values[:, j] = np.log(values[:, j])
         return values
 
 

@@ -13,6 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gaussmix.arrays import Array
 from gaussmix.data.rows.base import LocalRows
 from gaussmix.data.tables.formats import NpyTable, ParquetTable, Table
@@ -24,9 +26,10 @@ from gaussmix.data.tables.sql import Database, blaming
 from gaussmix.data.tables.text import TextTable
 
 IN_MEMORY_BYTES = 2**29  # Numbers that take more than this are streamed.
+_MOST_DESCRIBED = 50  # columns
 
 
-def _in_natural_order(names: Iterable[object]) -> list[str]:
+def in_natural_order(names: Iterable[object]) -> list[str]:
     """part.10 follows part.9."""
     return sorted(map(str, names), key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
 
@@ -42,10 +45,10 @@ def expand(patterns: Sequence[Any]) -> list[str]:
         path = Path(os.path.expanduser(pattern))  # noqa: PTH111 - It leaves ~name.csv alone, where pathlib raises.
         if path.is_dir():
             files = (file for file in path.rglob("*.parquet") if file.is_file())
-            found = _in_natural_order(file for file in files if not any(map(_is_hidden, file.relative_to(path).parts)))
+            found = in_natural_order(file for file in files if not any(map(_is_hidden, file.relative_to(path).parts)))
         else:
             is_plain = pattern == "-" or path.exists()
-            found = [str(path)] if is_plain else _in_natural_order(glob.glob(str(path), recursive=True))  # noqa: PTH207
+            found = [str(path)] if is_plain else in_natural_order(glob.glob(str(path), recursive=True))  # noqa: PTH207
         if not found:
             what = "No Parquet files in folder" if path.is_dir() else "No such file"
             raise FileNotFoundError(f"{what}: {pattern}")
@@ -53,8 +56,8 @@ def expand(patterns: Sequence[Any]) -> list[str]:
     return names
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+def _listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _position(table: Table, name: str) -> int:
@@ -63,6 +66,10 @@ def _position(table: Table, name: str) -> int:
         hint = f"Did you mean {close[0]!r}?" if close else f"It has: {_listed(table.names)}."
         raise ValueError(f"{table.label} has no column {name!r}. {hint}")
     return table.names.index(name)
+
+
+def unlogged(name: str) -> str:
+    return found[1] if (found := re.fullmatch(r"log\((.+)\)", name, re.DOTALL)) else name
 
 
 class Files:
@@ -77,6 +84,7 @@ class Files:
         self.notes = [note for table in self.tables[:3] for note in table.notes]
         self.features: list[list[int]] = []  # for each table
         self.names: tuple[str, ...] | None = None
+        self.logs: list[tuple[int, ...]] = [()] * len(self.tables)  # for each table, the features that are logged
 
     def choose(self, columns: Sequence[str] = (), exclude: Sequence[str] = (), weights: str | None = None) -> Files:
         """Take the named columns, or else the numeric ones of the first file."""
@@ -104,10 +112,33 @@ class Files:
             self.notes.append(f"Fitted as measurements: {', '.join(odd)}. Leave out any that is not (--exclude).")
         return self
 
+    def take_logs(self, columns: Sequence[str]) -> None:
+        """Of some of the chosen columns, whose names become log(name)."""
+        names = [self.tables[0].names[j] for j in self.features[0]]
+        for name in columns:
+            if self.tables[0].names[_position(self.tables[0], name)] not in names:
+                raise ValueError(f"--log names {name!r}, which is not among the fitted columns: {_listed(names)}.")
+        self.logs = [tuple(sorted(set(map(names.index, columns))))] * len(self.tables)
+        self.names = tuple(f"log({name})" if name in columns else name for name in names)
+
+    def labels(self, name: str, only: int | None = None) -> Array:
+        """A column as text, with "" for an empty cell."""
+        parts = []
+        for table in self.tables if only is None else [self.tables[only]]:
+            query = f"SELECT coalesce(trim(c{_position(table, name)}::VARCHAR), '') AS label FROM {table.relation()}"
+            with blaming(table.label):
+                parts.append(self.database.connection.execute(query).fetchnumpy()["label"].astype(str))
+        return np.concatenate(parts)
+
     def match(self, names: Sequence[str] | None, n_columns: int) -> Files:
-        """Take a model's columns: by name, or by position where the model or the file has no names."""
-        self.features, self.names = [], None if names is None else tuple(names)
+        """Take a model's columns: by name, or by position where the model or the file has no names.
+
+        Where a file lacks log(a), the log of its column a is taken.
+        """
+        self.features, self.logs, self.names = [], [], None if names is None else tuple(names)
         for table in self.tables:
+            names = self.names and [name if name in table.names else unlogged(name) for name in self.names]
+            self.logs.append(tuple(j for j, name in enumerate(self.names or ()) if names and name != names[j]))
             numeric = [j for j, name in enumerate(table.names) if name not in table.left_out]
             if names is not None and (table.named or set(names) <= set(table.names)):
                 numeric = [_position(table, name) for name in names]
@@ -120,7 +151,8 @@ class Files:
         return self
 
     def describe(self) -> str:
-        return ", ".join(self.tables[0].names[j] for j in self.features[0])
+        names = (self.tables[0].names[j] for j in self.features[0])
+        return _listed([f"log({name})" if j in self.logs[0] else name for j, name in enumerate(names)], _MOST_DESCRIBED)
 
     def pieces(self, weights: str | None, only: int | None = None) -> list[Piece]:
         # Text that would not fit is parsed once, into a temporary Parquet file.
@@ -129,13 +161,12 @@ class Files:
         for i, table in enumerate(self.tables):
             if only in (None, i):
                 with blaming(table.label):
-                    pieces += cut_into_pieces(
-                        table, self.features[i] + ([] if weights is None else [_position(table, weights)]), in_memory
-                    )
-        pieces = [replace(piece, weighted=weights is not None) for piece in pieces]
+                    columns = self.features[i] + ([] if weights is None else [_position(table, weights)])
+                    own = cut_into_pieces(table, columns, in_memory)
+                pieces += [replace(piece, weighted=weights is not None, logs=self.logs[i]) for piece in own]
         if only is None and not self.is_large:
             for piece in pieces:
-                refuse_totals(piece)
+                refuse_totals(replace(piece, logs=()))
         if not any(piece.n_rows for piece in pieces):
             raise ValueError(f"{self.tables[only or 0].label} has no rows.")
         return pieces

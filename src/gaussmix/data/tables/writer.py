@@ -6,8 +6,9 @@ import itertools
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from gaussmix.data.tables.text import TextTable
 # A spreadsheet runs text that matches the first, unless it is a number by the second. DuckDB reads both too.
 _FORMULA = r"(?s)\s*(=.|[-+].*[\w(]|@.*[(|!])"
 _SIGNED_NUMBER = r"(?i)\s*[-+]([$€£]?[\d.,' ]+(e[-+]?\d+)?%?|inf|infinity)\s*"
+_SQL_TYPES = {bool: "BOOLEAN", int: "BIGINT"}
 
 
 def as_text(name: str) -> str:
@@ -58,6 +60,23 @@ def array_query(database: Database, columns: Mapping[str, Array]) -> str:
     """SQL for some arrays, with NaN as NULL. They replace the last ones."""
     database.connection.register("arrays", {f"a{j}": np.asarray(column) for j, column in enumerate(columns.values())})
     return f"SELECT {', '.join(f'a{j} AS {identifier(heading)}' for j, heading in enumerate(columns))} FROM arrays"
+
+
+def table_query(database: Database, table: Mapping[str, Sequence[Any]], for_spreadsheets: bool) -> str:
+    """SQL for columns of Python values, with None and NaN as NULL."""
+    arrays, cells = {}, []
+    for j, (heading, column) in enumerate(table.items()):
+        first = next((cell for cell in column if cell is not None), "")
+        if isinstance(first, str):
+            arrays[f"a{j}"] = np.array(
+                [as_text(cell or "") if for_spreadsheets else cell or "" for cell in column], object
+            )
+            cells.append(f"nullif(a{j}::VARCHAR, '') AS {identifier(heading)}")
+        else:
+            arrays[f"a{j}"] = np.array(column, float)
+            cells.append(f"a{j}::{_SQL_TYPES.get(type(first), 'DOUBLE')} AS {identifier(heading)}")
+    database.connection.register("arrays", arrays)
+    return f"SELECT {', '.join(cells)} FROM arrays"
 
 
 def joined_query(table: Table, features: list[int], added: str, typed: bool, formulas: list[int]) -> str:

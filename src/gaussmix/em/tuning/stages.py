@@ -26,6 +26,11 @@ from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Statistics
 
 MOST_STAGES = 8  # Most fits settle in three or four.
+# In place of a number of stages: one, as is enough to rank a fit, unless it closed on rounded values in that stage.
+# What it then owes for top-ups overstates what they would cost it, by up to several times.
+TRIAL = 0
+_TRIAL_STAGES = 3
+_RANKABLE_DEBT = 0.02  # nats for each row
 
 
 def _asked_for(stack: Stack, settings: Settings) -> Tunings:
@@ -98,19 +103,23 @@ def climb_in_stages(rows: Rows, scales: Scales, starts: Starts, settings: Settin
     """
     starts, places = _tuned(starts, rows, scales, settings), np.arange(len(starts.lineup))
     result = fits = climb(rows, starts, settings)
-    for stage in range(1, most_stages + 1):
+    last_stage = most_stages or _TRIAL_STAGES
+    for stage in range(1, last_stage + 1):
         # After a later failure, the fit of the stage before stands.
         if not len(sound := np.flatnonzero(fits.stops != Stop.FAILED.value)):
             break
         starts, places = take(starts, sound), places[sound]
         fits, asked = _judge(take(fits, sound), rows, scales, settings, stage, most_stages)
         result = put(result, places, fits)
-        if stage == most_stages or fits.is_tuned.all():
+        if stage == last_stage or fits.is_tuned.all():
             break
         steps = starts.max_steps - fits.n_steps - 1
         # A run that its price stopped has gains left that are larger than a new prior would bring.
         has_gains_left = (fits.stops == Stop.SLOW.value) & (np.abs(fits.rounding_costs) <= starts.least_gains)
         is_hopeful = (fits.objectives >= starts.targets) & ~has_gains_left
+        if most_stages == TRIAL:
+            steps = starts.max_steps
+            is_hopeful &= fits.rounding_costs > _RANKABLE_DEBT * fits.lineup.of_set(rows.survey.mass)
         if not len(going := np.flatnonzero(is_hopeful & ~fits.is_tuned & (steps > 0))):
             break
         following = Starts.at(fits.lineup, fits.statistics, steps)._replace(
