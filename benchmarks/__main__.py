@@ -11,6 +11,7 @@ SUITES = {
     "optimum": "how often the default fit finds the best optimum (part of it needs --data)",
     "selection": "the 14 × 9 grid and the bootstrap, beside R's mclust if Rscript is on the path (needs --data)",
     "many": "thousands of small fits and the test for k, beside scikit-learn, gmm-gpu and mclust",
+    "known": "errors, bins and windows beside astroML, and the classifier (part of it needs --data)",
     "bayes": "variational Bayes beside scikit-learn's, and adaptation (most of it needs --data)",
     "moments": "the method of moments, beside EM, and gmm-recovery if it is installed",
     "gpu": "one EM iteration on a CUDA device, beside gmmx, pomegranate and scikit-learn",

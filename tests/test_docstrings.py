@@ -51,7 +51,8 @@ def test_it_has_a_docstring_of_its_own(name):
 def test_every_parameter_is_documented_with_its_default(name):
     value = PUBLIC[name]
     parameters = {key: found for key, found in inspect.signature(value).parameters.items() if key != "self"}
-    documented = dict(line.split(" : ") for line in entries(value, "Parameters") + entries(value, "Other Parameters"))
+    lines = (line.split(" : ") for line in entries(value, "Parameters") + entries(value, "Other Parameters"))
+    documented = {key: kind for keys, kind in lines for key in keys.split(", ")}
     assert list(documented) == list(parameters)
     for key, parameter in parameters.items():
         default = documented[key].partition(", default=")[2]

@@ -2,7 +2,7 @@
 
 `GaussianMixture` fits by EM, `BayesianGaussianMixture` by variational Bayes, and `MomentMixture` to a `Sketch` of the
 rows. Each gives a `Mixture`, the distribution itself, and `bootstrap` gives a `Bootstrap`.
-`metrics` compares mixtures, and `plot` draws them.
+`MixtureClassifier` has a mixture for each class. `metrics` compares mixtures, and `plot` draws them.
 
 The names in `__all__` are public; the modules behind them are not. In shapes, n counts rows, d columns, k components
 and J test functions.
@@ -14,6 +14,7 @@ __lazy_modules__ = [
     "gaussmix",
     "gaussmix.distribution.mixture",
     "gaussmix.estimators.bayesian",
+    "gaussmix.estimators.classifier",
     "gaussmix.estimators.gaussian",
     "gaussmix.estimators.moment",
     "gaussmix.inference.uncertainty",
@@ -26,6 +27,7 @@ from importlib.metadata import version
 from gaussmix import metrics, plot
 from gaussmix.distribution.mixture import Mixture
 from gaussmix.estimators.bayesian import BayesianGaussianMixture
+from gaussmix.estimators.classifier import MixtureClassifier
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.moment import MomentMixture
 from gaussmix.inference.uncertainty import Bootstrap
@@ -40,6 +42,7 @@ __all__ = [
     "FileNotice",
     "GaussianMixture",
     "Mixture",
+    "MixtureClassifier",
     "MomentMixture",
     "OutlierWarning",
     "RangeEdgeWarning",

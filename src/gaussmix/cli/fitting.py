@@ -24,6 +24,7 @@ from gaussmix.cli.console import (
 from gaussmix.cli.many import Models, split
 from gaussmix.cli.requests import Outputs, Request, Source, check_combination
 from gaussmix.data.inputs import on_device
+from gaussmix.data.known import with_extras
 from gaussmix.data.rows.base import Rows
 from gaussmix.data.tables.reader import Files, expand, unlogged
 from gaussmix.distribution.mixture import Mixture
@@ -125,7 +126,8 @@ def _draw(findings: Findings, rows: Rows, outputs: Outputs, title: str, notes: l
 
 
 def _log_hint(rows: Rows, files: Files) -> list[str]:
-    names = [files.tables[0].names[files.features[0][j]] for j in skewed_columns(rows) if j not in files.logs[0]]
+    skewed = skewed_columns(rows) if rows.is_plain else []
+    names = [files.tables[0].names[files.features[0][j]] for j in skewed if j not in files.logs[0]]
     if not names:
         return []
     subject = f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
@@ -133,12 +135,20 @@ def _log_hint(rows: Rows, files: Files) -> list[str]:
 
 
 def _fit_one(files: Files, source: Source, request: Request, outputs: Outputs, notes: list[str]) -> None:
-    with Progress() as progress, _opened(files, source) as rows:
+    (kind, partners), names, logs = source.partners, files.names, files.logs[0]
+    written = [files.tables[0].names[j] for j in files.features[0]]
+    window = source.box(written, logs)
+    if kind:
+        files.add_extras(kind, partners)
+    with Progress() as progress, _opened(files, source) as wide:
+        rows = with_extras(wide, len(written), names, kind, window) if kind or source.window else wide
         rng = np.random.default_rng(request.seed)
         findings = _METHODS[request.method](on_device(rows, source.device), request, progress, rng)
         mixture, hints = findings.mixture, _log_hint(rows, files)
-        if files.logs[0]:
-            mixture._fit["logged_columns"] = list(files.logs[0])
+        if logs:
+            mixture._fit["logged_columns"] = list(logs)
+        if kind:
+            mixture._fit[f"{kind}_columns"] = partners
         if outputs.report or outputs.table:
             findings = replace(findings, classes=mixture._density.classes(rows, with_posteriors=True))
         if outputs.model:
@@ -211,7 +221,9 @@ def run(source: Source, request: Request, outputs: Outputs) -> None:
         own = [name if name in known else unlogged(name) for name in prior.feature_names or ()]
         if set(own) <= set(known):
             wanted, logs = own, logs or [name for name in own if name not in (prior.feature_names or ())]
-    files.choose(wanted, [*_column_names(source.exclude, known), *filter(None, [source.by])], source.weights)
+    partners = source.partners[1]
+    aside = [*_column_names(source.exclude, known), *filter(None, [source.by]), *set(partners.values()) - set(partners)]
+    files.choose(wanted, aside, source.weights)
     if logs:
         files.take_logs(logs)
     notes = [f"Using {files.describe()}.", *files.notes]

@@ -90,6 +90,15 @@ def fit(
     exclude: Annotated[str, Option(help="Columns to leave out, as a,b.", show_default=False)] = "",
     weights: Annotated[str | None, Option(metavar="COLUMN", help="A column of frequencies.")] = None,
     log: Annotated[str, Option(help="Columns whose logs are fitted, as a,b.", show_default=False)] = "",
+    errors: Annotated[
+        str, Option(help="Columns of measurement errors (standard deviations), as x=x_err,y=y_err.", show_default=False)
+    ] = "",
+    upper: Annotated[
+        str, Option(help="Values known only between two columns, as low=high. An open end is inf.", show_default=False)
+    ] = "",
+    window: Annotated[
+        str, Option(help="Rows outside this could not be recorded, as x=20:25 or x=20:.", show_default=False)
+    ] = "",
     by: Annotated[str | None, Option(metavar="COLUMN", help="Fit the rows of each of its values apart.")] = None,
     each_column: Annotated[bool, Option("--each-column", help="Fit each column apart.")] = False,
     seed: Seed = 0,
@@ -122,7 +131,9 @@ def fit(
     from gaussmix.cli.requests import Outputs, Request, Source
 
     reading = text_options(delimiter, decimal, header, skip, missing, encoding)
-    source = Source(data, reading, columns, exclude, weights, log, by, each_column, scheduler, device, jobs)
+    source = Source(
+        data, reading, columns, exclude, weights, log, errors, upper, window, by, each_column, scheduler, device, jobs
+    )
     request = Request(k, covariance, method, criterion, prior, noise, seed, bootstrap, test)
     fitting.run(source, request, Outputs(output, plot, report, table, as_json))
 

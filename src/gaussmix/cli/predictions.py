@@ -2,11 +2,13 @@
 
 import functools
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
 from gaussmix.arrays import Array
 from gaussmix.cli.many import Models, rows_by_group
+from gaussmix.data.known import with_extras
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.block import Block, counted_weights
 from gaussmix.data.tables.reader import Files
@@ -19,7 +21,9 @@ _WHOLE_NUMBERS = ("component", "group")
 class Predictor:
     """For one model. Some columns are there only if it has something to put in them."""
 
-    def __init__(self, mixture: Mixture, with_probabilities: bool) -> None:
+    def __init__(self, mixture: Mixture, with_probabilities: bool, kind: str | None = None) -> None:
+        """`kind` is that of the columns that follow the features: "errors" or "upper"."""
+        self.kind = kind
         self.density, (peaks, self._groups) = mixture._with_noise, mixture.modes()
         self._probabilities = [f"probability_{c}" for c in range(mixture.n_components * with_probabilities)]
         self.names = ["component", "probability", "log_density"]
@@ -27,6 +31,7 @@ class Predictor:
         self.names += [] if self.density.noise is None else ["outlier_probability"]
         self.names += self._probabilities
         self.whole_numbers = set(_WHOLE_NUMBERS)
+        self._window = mixture._fit.get("window")
 
     def lines(self, e_step: EStep, block: Block) -> dict[str, Array]:
         scores, noise = e_step.score(block, bool(self._probabilities)), self.density.noise
@@ -50,7 +55,11 @@ class Predictor:
                 file.write(lines[name].tobytes())
 
         # Written plainly and mapped afterwards: on a full disk, writing through a map would kill the process.
-        rows, paths = files.rows(only=i), [files.database.new_file(".bin") for _ in self.names]
+        wide, d = files.rows(only=i), self.density.params.layout.d
+        rows: Any = wide
+        if self.kind or self._window:
+            rows = with_extras(wide, d, files.names and files.names[:d], self.kind, self._window, checks_window=False)
+        paths = [files.database.new_file(".bin") for _ in self.names]
         try:
             with ExitStack() as stack:
                 opened = [stack.enter_context(path.open("wb")) for path in paths]

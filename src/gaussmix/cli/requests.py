@@ -1,10 +1,14 @@
 """What gaussmix fit is asked for, and the checks on it that need no data."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from gaussmix.arrays import Array
 from gaussmix.checks import check_choice, is_auto
 from gaussmix.data.tables.layout import TextOptions
 from gaussmix.distribution.mixture import Mixture
@@ -22,11 +26,35 @@ class Source:
     exclude: str
     weights: str | None
     logs: str
+    errors: str
+    upper: str
+    window: str
     by: str | None
     each_column: bool
     scheduler: str | None
     device: str
     jobs: int | None
+
+    @property
+    def partners(self) -> tuple[str | None, dict[str, str]]:
+        """The kind, "errors" or "upper", if there is one; and the column that has them for each feature."""
+        kind = "errors" if self.errors else "upper" if self.upper else None
+        return kind, _pairs(self.errors or self.upper, f"--{kind}", "x=x_err" if self.errors else "low=high")
+
+    def box(self, names: Sequence[str], logs: Sequence[int]) -> Array | None:
+        """The window, for features with these names in the file."""
+        box = np.full((2, len(names)), [[-np.inf], [np.inf]])
+        for name, ends in _pairs(self.window, "--window", "x=20:25").items():
+            if name not in names:
+                raise ValueError(f"--window names {name!r}, which is not among the fitted columns.")
+            try:
+                low, high = ends.split(":")
+                box[:, names.index(name)] = float(low.strip() or "-inf"), float(high.strip() or "inf")
+            except ValueError:
+                raise ValueError(f"--window takes ranges such as x=20:25 or x=20:; got {ends!r}.") from None
+        with np.errstate(divide="ignore"):
+            box[:, list(logs)] = np.log(np.maximum(box[:, list(logs)], 0))
+        return box if self.window else None
 
     @property
     def is_split(self) -> bool:
@@ -83,6 +111,13 @@ def _counts(text: str) -> Any:
     return [k for counts in ranges for k in counts]
 
 
+def _pairs(text: str, option: str, example: str) -> dict[str, str]:
+    pairs = [[side.strip() for side in part.split("=")] for part in text.split(",") if part.strip()]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise ValueError(f"{option} takes pairs such as {example}, with commas between them; got {text!r}.")
+    return dict(map(tuple, pairs))  # type: ignore[arg-type]
+
+
 def _family_names(text: str) -> Any:
     names = [name.strip().upper() if len(name.strip()) <= 3 else name.strip().lower() for name in text.split(",")]
     return names if len(names) > 1 else names[0]
@@ -102,6 +137,7 @@ def check_combination(source: Source, request: Request, outputs: Outputs) -> Non
     check_choice("--criterion", request.criterion, CRITERIA if method == "em" else ("bic",))
     _counts(request.k)
     split = "--by" if source.by is not None else "--each-column"
+    known = {"--errors": source.errors, "--upper": source.upper, "--window": source.window}
     clashes: dict[str, dict[str, Any]] = {
         f"--method {method}": {
             "--prior": method != "em" and not is_auto(_prior(request.prior)),
@@ -111,8 +147,12 @@ def check_combination(source: Source, request: Request, outputs: Outputs) -> Non
             "--test": method != "em" and request.test_replicates,
             "--table": method != "em" and outputs.table and not source.is_split,
             split: method == "moments" and source.is_split,
+            **(known if method != "em" else {}),
         },
+        "--errors": {"--upper": source.upper, "--window": source.window} if source.errors else {},
+        "--device": known if source.device != "cpu" else {},
         split: {
+            **known,
             "--bootstrap": request.replicates,
             "--test": request.test_replicates,
             "--plot": outputs.plot,

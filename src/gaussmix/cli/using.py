@@ -33,7 +33,7 @@ from gaussmix.distribution.mixture import Mixture
 from gaussmix.files import ManyModelsError
 from gaussmix.memory import require_memory
 from gaussmix.progress import Progress
-from gaussmix.text.describe import count
+from gaussmix.text.describe import count, listed
 from gaussmix.text.render import as_text as summary
 
 
@@ -52,6 +52,21 @@ def _write(
         notice("Text that a spreadsheet would run as a formula was given a leading apostrophe.")
 
 
+def _add_partners(mixture: Mixture, files: Files) -> str | None:
+    """Read the errors or the upper bounds that the fit had, if the files have them. Returns their kind."""
+    for kind in "errors", "upper":
+        partners = mixture._fit.get(f"{kind}_columns", {})
+        found = {name: own for name, own in partners.items() if all(own in table.names for table in files.tables)}
+        if lacking := [name for name in partners if name not in found]:
+            notice(
+                f"Took {listed(lacking)} as exact, since there is no {listed([partners[name] for name in lacking])}."
+            )
+        if found:
+            files.add_extras(kind, found)
+            return kind
+    return None
+
+
 def predict(
     path: Path, data: list[str], reading: TextOptions, output: Path | None, jobs: int | None, with_probabilities: bool
 ) -> None:
@@ -62,7 +77,7 @@ def predict(
     predictor: Predictor | ManyPredictor
     if isinstance(model, Mixture):
         files.match(model.feature_names, model.n_features)
-        predictor = Predictor(model, with_probabilities)
+        predictor = Predictor(model, with_probabilities, _add_partners(model, files))
     else:
         files.match(model.columns, len(model.columns))
         predictor = ManyPredictor(model, with_probabilities)

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from gaussmix.arrays import Array
+from gaussmix.data.known import Known, with_extras
 from gaussmix.data.rows.array import ArrayRows, Columns
 from gaussmix.data.rows.base import LocalRows, Rows
+from gaussmix.data.rows.block import unmasked
+from gaussmix.data.rows.extras import check_extra_shape
 from gaussmix.data.rows.threads import check_n_jobs
 from gaussmix.notices import FileNotice
 
@@ -78,12 +81,23 @@ def _is_path(X: Any) -> bool:
     return isinstance(X[0] if isinstance(X, list | tuple) and X else X, str | os.PathLike)
 
 
-def _file_rows(X: Any, sample_weight: Any, n_jobs: int | None, like: ModelColumns | None) -> Rows:
+def _file_rows(
+    X: Any,
+    sample_weight: Any,
+    n_jobs: int | None,
+    like: ModelColumns | None,
+    extra: tuple[str, Mapping[str, str]] | None = None,
+) -> Rows:
     from gaussmix.data.tables.reader import Files
 
     files = Files(X if isinstance(X, list | tuple) else [X], n_jobs=n_jobs)
     by_name = isinstance(sample_weight, str)
-    files = files.choose(weights=sample_weight if by_name else None) if like is None else files.match(*like)
+    if like is None:
+        files.choose(exclude=list(extra[1].values()) if extra else (), weights=sample_weight if by_name else None)
+    else:
+        files.match(*like)
+    if extra:
+        files.add_extras(*extra)
     rows = files.rows(
         sample_weight if by_name or sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
     )
@@ -127,6 +141,57 @@ def as_rows(
             raise ValueError("The data is on the GPU, and device='cpu' does not move it. Pass a copy on the host.")
         return _gpu_rows().TensorRows(X, sample_weight)
     return on_device(_host_rows(X, sample_weight, n_jobs, like), device)
+
+
+def known_rows(
+    X: Any,
+    sample_weight: Any,
+    known: Known,
+    n_jobs: int | None,
+    device: str | None,
+    like: ModelColumns | None = None,
+) -> Rows:
+    """As `as_rows`, with what else is known. Rows `like` a model's are to be scored, and may be outside its window."""
+    known.check()
+    kind, extra = ("upper", known.upper) if known.errors is None else ("errors", known.errors)
+    if (extra is None and known.window is None) or (isinstance(X, Rows) and not X.is_plain):
+        return as_rows(X, sample_weight, n_jobs, like, device)
+    if isinstance(extra, Mapping) and _is_path(X):
+        rows = _file_rows(X, sample_weight, n_jobs, like, (kind, extra))
+        d = rows.n_columns // 2
+    else:
+        rows = as_rows(X, sample_weight, n_jobs, like)
+        d = rows.n_columns
+    if rows.on_device or str(device or "cpu") != "cpu":
+        raise ValueError("errors, upper and window are not supported on the GPU. Use the CPU.")
+    if like is not None and d != like[1]:
+        return rows  # The caller names the mismatch.
+    wide = rows if extra is None or d < rows.n_columns else _beside(rows, kind, extra)
+    names = rows.names and rows.names[:d]
+    return with_extras(wide, d, names, None if extra is None else kind, known.window, checks_window=like is None)
+
+
+def _beside(rows: Rows, kind: str, extra: Any) -> Rows:
+    """The rows, followed by the columns of `extra`."""
+    if isinstance(extra, Mapping | str):
+        raise ValueError(f"{kind} can name columns only of files, as {{'x': 'x_{kind}'}}. Pass the numbers themselves.")
+    if hasattr(rows, "beside"):
+        return rows.beside(extra, kind)
+    if not isinstance(rows, ArrayRows):
+        raise ValueError(
+            f"These files do not fit in memory, so {kind} must name their columns, as {{'x': 'x_{kind}'}}."
+        )
+    is_table = np.ndim(extra) == 2 and not isinstance(extra, np.ndarray)
+    values = unmasked(_values_and_names(extra)[0][:] if is_table else np.asanyarray(extra))
+    n, d = rows.n_rows, rows.n_columns
+    if values.shape == (n,) and d == 1:
+        values = values[:, None]
+    elif kind == "errors" and values.shape in ((), (d,)):  # the same for every row
+        values = np.broadcast_to(values, (n, d))
+    check_extra_shape(kind, values.shape, n, d)
+    if kind == "errors" and values.shape[1:] == (1, 1):  # One column's matrices are variances.
+        values = np.sign(values) * np.sqrt(np.abs(values))
+    return ArrayRows(np.hstack([rows.take(np.arange(n)), values.reshape(n, -1)]), rows.weights, None, rows.n_jobs)
 
 
 def _host_rows(X: Any, sample_weight: Any, n_jobs: int | None, like: ModelColumns | None) -> Rows:

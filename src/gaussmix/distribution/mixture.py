@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 
 from gaussmix.arrays import Array, read_only
 from gaussmix.checks import checked_names, frozen, is_whole, make_rng
-from gaussmix.data.inputs import as_rows, check_columns
+from gaussmix.data.inputs import check_columns, known_rows
+from gaussmix.data.known import NOTHING, Known
 from gaussmix.data.rows.base import Rows
 from gaussmix.distribution.draws import draw_parameters, draw_rows
 from gaussmix.distribution.modes import find_modes
@@ -196,8 +197,9 @@ class Mixture:
         n_jobs: int | None = None,
         device: str | None = None,
         owner: str = "Mixture",
+        known: Known = NOTHING,
     ) -> Rows:
-        rows = as_rows(X, sample_weight, n_jobs, (self._names, self.n_features), device)
+        rows = known_rows(X, sample_weight, known, n_jobs, device, (self._names, self.n_features))
         check_columns(rows, self.n_features, self._names, owner)
         return rows
 

@@ -18,6 +18,8 @@ from gaussmix.parameters.layout import Parameters, Statistics
 
 CRITERIA = ("bic", "aic", "icl")
 MAX_ITER = 10_000
+# Errors, bins and windows leave directions in which EM is so slow that the rate which it has seen misleads by this much.
+_HIDDEN_SLOWNESS = 300
 
 
 def component_counts(n_components: Any, n_rows: float) -> list[int] | None:
@@ -117,6 +119,11 @@ class Options:
         """The settings for EM on rows of this total weight, which amount to `n` observations."""
         progress = self.progress
         settings = replace(self.settings_on(pilot.floor, mass, n), may_pool=not pilot.is_coarse)
+        if not pilot.rows.is_plain:
+            # Errors already keep a lone covariance from being thin by chance, and pseudo-rows would tilt its axes.
+            settings = replace(settings, steadies_one="errors" not in pilot.rows.extra_shapes)
+            if is_auto(self.tol):
+                settings = replace(settings, tolerance=settings.tolerance / _HIDDEN_SLOWNESS)
         if progress is None:
             return settings
         return replace(settings, on_pass=lambda step, likelihood: progress(stage, step, likelihood / mass))

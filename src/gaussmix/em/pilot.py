@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from gaussmix.arrays import Array, read_only
-from gaussmix.data.rows.array import rows_of
+from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.base import Rows, Sample
 from gaussmix.data.rows.block import column_label
+from gaussmix.data.rows.extras import exact_cells, rows_of
 from gaussmix.em.scales import Scales
 from gaussmix.kernels.linalg import whiteners
 from gaussmix.kernels.partition import group_statistics
@@ -24,13 +25,15 @@ class Pilot:
     def __init__(self, source: Rows, sample: Sample) -> None:
         self.values = values = sample.values
         self.weights = weights = sample.weights
+        self._extras = sample.extras
         self.complete = sample.is_complete
         self.n, self.d = values.shape
         self.mass = float(weights.sum())
         self.rows = rows_of(sample, source)
         # Weights that average below 1 are not frequencies.
         frequencies = weights[None] / min(self.mass / self.n, 1) if self.rows.weighted else None
-        self.scales = scales = Scales(values.T[None], frequencies)
+        is_exact = exact_cells(sample.extras).T[None] if sample.extras else None
+        self.scales = scales = Scales(values.T[None], frequencies, is_exact)
         for is_unfit, fault in (scales.is_huge, "too large"), (scales.is_tiny, "too close together"):
             if is_unfit.any():
                 column = column_label(source.names, int(is_unfit.argmax()))
@@ -46,9 +49,15 @@ class Pilot:
 
     def only(self, is_kept: Array) -> Pilot:
         """Some of the rows. It is still `complete` if it was, since it stands for the same ones."""
+        extras = {name: extra[is_kept] for name, extra in self._extras.items()}
         return Pilot(
-            self.rows, Sample(read_only(self.values[is_kept]), read_only(self.weights[is_kept]), self.complete)
+            self.rows, Sample(read_only(self.values[is_kept]), read_only(self.weights[is_kept]), self.complete, extras)
         )
+
+    @cached_property
+    def plain_rows(self) -> Rows:
+        """Without whatever else is known of them."""
+        return self.rows if self.rows.is_plain else ArrayRows(self.values, self.weights, n_jobs=self.rows.n_jobs)
 
     @cached_property
     def filled(self) -> Array:

@@ -31,6 +31,7 @@ class Settings:
     floor: Array  # (d + 1,): the least variance that arithmetic allows each column and, last, a sphere
     ridge: float = 0.0  # added to every variance
     prior_strength: float | None = 0.0  # pseudo-rows for each component, or None for the evidence to choose
+    steadies_one: bool = True  # whether the evidence may draw a lone covariance toward its diagonal
     tops_up: bool = False  # whether variances are kept as coarse as the data's rounding
     fixed: Fixed | None = None
     noise: Noise | None = None  # Its share is the first guess, for a start whose weights leave it none.

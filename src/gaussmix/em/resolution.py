@@ -41,11 +41,12 @@ class Resolution:
         # A constant column shows no step of its own, and was most likely recorded as the others were.
         is_varying = self._sizes.reshape(least_gaps.shape) > 1
         steps, n_varying = np.sort(np.where(is_varying, least_gaps, np.inf)), is_varying.sum(axis=1)
-        self._constant_steps = np.where(n_varying > 0, steps[np.arange(len(steps)), (n_varying - 1) // 2], 0.0)
+        typical = np.where(n_varying > 0, steps[np.arange(len(steps)), (n_varying - 1) // 2], 0.0)
+        self._constant_steps = np.where(self._sizes.reshape(least_gaps.shape) == 1, typical[:, None], 0.0)
 
     def least_variances(self, means: Array, variances: Array, sets: Array | None = None) -> Array:
         """The variance of the rounding where each component sits. All three are (k, d), and `sets` is (k,)."""
         sets = np.zeros(len(means), np.intp) if sets is None else sets
-        steps = self._constant_steps[sets, None].repeat(means.shape[1], axis=1)
+        steps = self._constant_steps.take(sets, axis=0)
         steps_near(self._grid, self._sizes, sets, np.array(means), np.sqrt(variances), steps)
         return steps**2 / 12

@@ -15,11 +15,12 @@ _FLOOR_SHARE = 1e-7  # of a column's local variance
 class Scales:
     """`columns` is (sets, d, n), with NaN for a gap or past a set's end, and `frequencies` is (sets, n) or None.
 
+    `is_exact` is shaped like `columns`, and is False where a value has an error or stands for an interval; or None.
     The attributes are (sets, d), unless they say otherwise.
     """
 
-    def __init__(self, columns: Array, frequencies: Array | None) -> None:
-        self._columns, self._frequencies = columns, frequencies
+    def __init__(self, columns: Array, frequencies: Array | None, is_exact: Array | None = None) -> None:
+        self._columns, self._frequencies, self._is_exact = columns, frequencies, is_exact
         ordered = np.sort(np.ascontiguousarray(columns), axis=2)
         self._ordered, shape = ordered.reshape(-1, columns.shape[2]), columns.shape[:2]
         self.is_huge = np.fmax(-ordered[:, :, 0], np.fmax.reduce(ordered, axis=2)) > LARGEST
@@ -45,6 +46,8 @@ class Scales:
 
     @cached_property
     def resolution(self) -> Resolution:
+        if self._is_exact is not None:  # The others say their own resolution.
+            return Scales(np.where(self._is_exact, self._columns, np.nan), self._frequencies).resolution
         if self._frequencies is None:
             counts = np.ones(self._ordered.shape)
         else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +96,13 @@ class EStep(ABC):
     @property
     def _cost(self) -> float:
         return self.models.cost * len(self.models.spans) / len(self.models.tied)
+
+    def _weighings(self, block: Block) -> Iterable[tuple[Array | None, Array]]:
+        """The rows' weights, each with the spans of the models that use them."""
+        spans, reweighs = self.models.spans, self.models.reweighs
+        if not reweighs:
+            return [(block.weights, spans)]
+        return ((reweighs[model](block), spans[i : i + 1]) for i, model in enumerate(spans[:, 0].tolist()))
 
     def logpdf(self, block: Block) -> Array:
         return self.score(block).log_densities

@@ -31,11 +31,8 @@ class Dense(EStep):
     def _accumulate(self, factors: Factors, pooled: bool, block: Block) -> Accumulators:
         models = self.models
         totals = Accumulators.zeros(factors, len(models.tied), pooled)
-        if models.reweighs:
-            for i, model in enumerate(models.spans[:, 0].tolist()):
-                self._add(block, models.reweighs[model](block), factors, models.spans[i : i + 1], totals)
-        else:
-            self._add(block, block.weights, factors, models.spans, totals)
+        for weights, spans in self._weighings(block):
+            self._add(block, weights, factors, spans, totals)
         return totals
 
     def _add(self, block: Block, weights: Array | None, factors: Factors, spans: Array, totals: Accumulators) -> None:

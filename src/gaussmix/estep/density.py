@@ -38,7 +38,8 @@ class Density:
 
     def e_step(self, rows: Rows, in_own_type: bool = False) -> EStep:
         """What scores the blocks of these rows."""
-        return choose_e_step(rows)(rows, self._models, in_own_type and rows.in_memory)
+        e_step = choose_e_step(rows, self.params.layout.full, self.noise is not None)
+        return e_step(rows, self._models, in_own_type and rows.in_memory)
 
     def score(self, values: Array, with_responsibilities: bool = False) -> Scores:
         """For a few rows on the host, in one block."""

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.arrays import Array
 from gaussmix.checks import is_whole, make_rng
+from gaussmix.data.known import Known
 from gaussmix.data.rows.base import Rows
 from gaussmix.distribution.mixture import Mixture
 from gaussmix.estep.density import Density
@@ -27,6 +28,10 @@ from gaussmix.progress import Progress
 from gaussmix.text.render import as_text
 
 _PARAMETERS = ("weights_", "means_", "covariances_", "precisions_cholesky_")
+
+
+def without_weights(X: Any, sample_weight: Any) -> Any:
+    return X.drop(columns=sample_weight) if isinstance(sample_weight, str) and hasattr(X, "columns") else X
 
 
 class MixtureEstimator(DensityMixin, BaseEstimator):
@@ -102,9 +107,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         """What predicts and scores."""
         return mixture._with_noise
 
-    def _prepare(self, X: Any, sample_weight: Any = None) -> tuple[Mixture, Rows]:
+    def _prepare(
+        self, X: Any, sample_weight: Any = None, errors: Any = None, upper: Any = None
+    ) -> tuple[Mixture, Rows]:
         mixture = self.mixture_
-        return mixture, mixture._rows(X, sample_weight, self.n_jobs, self.device, type(self).__name__)
+        known = Known(errors, upper, mixture._fit.get("window"))
+        return mixture, mixture._rows(X, sample_weight, self.n_jobs, self.device, type(self).__name__, known)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return each row's likeliest component.
@@ -123,11 +131,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         ndarray of shape (n,)
             Component numbers, from 0.
         """
-        self.fit(X, y, sample_weight)
-        has_weights = isinstance(sample_weight, str) and hasattr(X, "columns")
-        return self.predict(X.drop(columns=sample_weight) if has_weights else X)
+        return self.fit(X, y, sample_weight).predict(without_weights(X, sample_weight))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, errors: Any = None, upper: Any = None) -> Any:
         """Each row's likeliest component.
 
         Like the other predictions, it uses each row's observed columns. It is lazy for a Dask collection, and stays on
@@ -137,66 +143,77 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         ----------
         X : array_like or table or path
             The rows, as (n, d), with the columns that were fitted.
+        errors, upper : array_like or dict, default=None
+            The rows' measurement errors or upper bounds, as for `GaussianMixture.fit`.
 
         Returns
         -------
         ndarray of shape (n,)
             Component numbers, from 0.
         """
-        mixture, rows = self._prepare(X)
+        mixture, rows = self._prepare(X, None, errors, upper)
         return self._scorer(mixture).labels(rows, in_own_type=True)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, errors: Any = None, upper: Any = None) -> Any:
         """The probability of each component given each row.
 
         Parameters
         ----------
         X : array_like or table or path
             The rows, as (n, d), with the columns that were fitted.
+        errors, upper : array_like or dict, default=None
+            The rows' measurement errors or upper bounds, as for `GaussianMixture.fit`.
 
         Returns
         -------
         ndarray of shape (n, k)
             Probabilities that sum to 1 along each row.
         """
-        mixture, rows = self._prepare(X)
+        mixture, rows = self._prepare(X, None, errors, upper)
         return self._scorer(mixture).responsibilities(rows, in_own_type=True)
 
-    def outlier_probability(self, X: Any) -> Any:
+    def outlier_probability(self, X: Any, *, errors: Any = None, upper: Any = None) -> Any:
         """The probability that each row is noise, and from no component. It is 0 if the fit set nothing aside.
 
         Parameters
         ----------
         X : array_like or table or path
             The rows, as (n, d), with the columns that were fitted.
+        errors, upper : array_like or dict, default=None
+            The rows' measurement errors or upper bounds, as for `GaussianMixture.fit`.
 
         Returns
         -------
         ndarray of shape (n,)
             Probabilities.
         """
-        mixture, rows = self._prepare(X)
+        mixture, rows = self._prepare(X, None, errors, upper)
         return self._scorer(mixture).noise_probabilities(rows)
 
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: Any, *, errors: Any = None, upper: Any = None) -> Any:
         """Each row's log-density, over its observed columns.
 
-        If the fit set rows aside, the density includes their flat background. `mixture_.logpdf` leaves it out.
+        If the fit set rows aside, the density includes their flat background. If it had a window, the density is
+        that of a row which was recorded. `mixture_.logpdf` leaves out both.
 
         Parameters
         ----------
         X : array_like or table or path
             The rows, as (n, d), with the columns that were fitted.
+        errors, upper : array_like or dict, default=None
+            The rows' measurement errors or upper bounds, as for `GaussianMixture.fit`.
 
         Returns
         -------
         ndarray of shape (n,)
             Natural logarithms.
         """
-        mixture, rows = self._prepare(X)
+        mixture, rows = self._prepare(X, None, errors, upper)
         return self._scorer(mixture).logpdf(rows, in_own_type=True)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, errors: Any = None, upper: Any = None
+    ) -> float:
         """The mean log-density of the rows, with no penalty.
 
         Parameters
@@ -207,13 +224,15 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             Not used. Pipelines pass it.
         sample_weight : array_like of shape (n,) or str, default=None
             Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+        errors, upper : array_like or dict, default=None
+            The rows' measurement errors or upper bounds, as for `GaussianMixture.fit`.
 
         Returns
         -------
         float
             The weighted mean over the rows that have any value. Higher is better.
         """
-        mixture, rows = self._prepare(X, sample_weight)
+        mixture, rows = self._prepare(X, sample_weight, errors, upper)
         if rows.dtype is np.float32 and rows.in_memory and not rows.weighted and not rows.survey.n_blank:
             return float(self.score_samples(rows).mean())  # To the last digit, as in scikit-learn.
         likelihood = self._scorer(mixture).likelihood(rows)
@@ -242,7 +261,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return mixture._sample(n_samples, self.random_state if random_state is None else random_state, self.n_jobs)
 
     def bootstrap(
-        self, X: Any, n_replicates: int = 999, sample_weight: Any = None, random_state: Any = None
+        self,
+        X: Any,
+        n_replicates: int = 999,
+        sample_weight: Any = None,
+        random_state: Any = None,
+        *,
+        errors: Any = None,
+        upper: Any = None,
     ) -> Bootstrap:
         """Standard errors and intervals for the parameters, from refits to reweighted rows.
 
@@ -256,6 +282,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             The weights that were given to `fit`.
         random_state : int or Generator or RandomState, default=None
             The source of random numbers. None uses the estimator's.
+        errors, upper : array_like or dict, default=None
+            The rows' measurement errors or upper bounds, as for `GaussianMixture.fit`.
 
         Returns
         -------
@@ -268,7 +296,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             If the rows are found to differ from those that were fitted.
         """
         rng = make_rng(self.random_state if random_state is None else random_state)
-        mixture, rows = self._prepare(X, sample_weight)
+        mixture, rows = self._prepare(X, sample_weight, errors, upper)
         if "n_rows" in mixture._fit:
             likelihood = self._scorer(mixture).likelihood(rows)
             found = {"total_weight": likelihood.mass, "log_likelihood": likelihood.log_likelihood}
@@ -277,13 +305,16 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
                 for key, value in found.items()
             ):
                 raise ValueError(
-                    "These are not the rows that were fitted. Pass bootstrap the same X and sample_weight as fit."
+                    "These are not the rows that were fitted. Pass bootstrap the same X and sample_weight as fit, "
+                    "and any errors or upper bounds."
                 )
         with Progress("Bootstrapping"):
             self.bootstrap_ = self._bootstrap(rows, n_replicates, rng)
         return self.bootstrap_
 
-    def report(self, X: Any, path: PathLike, sample_weight: Any = None) -> None:
+    def report(
+        self, X: Any, path: PathLike, sample_weight: Any = None, *, errors: Any = None, upper: Any = None
+    ) -> None:
         """Write the HTML page of `gaussmix fit --report`: the answer in words, pictures, and every table.
 
         After `bootstrap` or `likelihood_ratio_tests`, it includes their results.
@@ -296,12 +327,15 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             Where to write. The page needs no other file.
         sample_weight : array_like of shape (n,) or str, default=None
             The weights that were given to `fit`.
+        errors, upper : array_like or dict, default=None
+            The rows' measurement errors or upper bounds, as for `GaussianMixture.fit`.
         """
         from gaussmix.plot.files import model_figure  # Matplotlib is slow to import.
         from gaussmix.report import write_report
 
         mixture = self.mixture_
-        rows = mixture._rows(X, sample_weight, self.n_jobs, owner=type(self).__name__)
+        known = Known(errors, upper, mixture._fit.get("window"))
+        rows = mixture._rows(X, sample_weight, self.n_jobs, None, type(self).__name__, known)
         if rows.on_device:
             raise ValueError("A report needs the rows on the host. Pass a copy, such as X.cpu().")
         findings = Findings(

@@ -8,14 +8,15 @@ import numpy as np
 import sklearn.mixture
 
 from gaussmix.checks import is_auto
-from gaussmix.data.inputs import as_rows, check_columns
+from gaussmix.data.inputs import as_rows, check_columns, known_rows
+from gaussmix.data.known import Known
 from gaussmix.data.rows.base import Rows
 from gaussmix.distribution.mixture import Mixture
 from gaussmix.em.options import MAX_ITER, Options, WarmStart
 from gaussmix.em.pilot import GLANCE, Pilot
 from gaussmix.em.records import Settings
 from gaussmix.estep.density import Density
-from gaussmix.estimators.base import MixtureEstimator
+from gaussmix.estimators.base import MixtureEstimator, without_weights
 from gaussmix.estimators.requests import fit_each, make_options, print_ending, with_progress
 from gaussmix.fitting.fit import Result, fit_mixture
 from gaussmix.fitting.many_em import em_method
@@ -202,7 +203,16 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         self.n_jobs = n_jobs
         self.device = device
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        errors: Any = None,
+        upper: Any = None,
+        window: Any = None,
+    ) -> Self:
         """Fit to the rows of X, and choose among the models if several were asked for.
 
         Parameters
@@ -214,6 +224,15 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
             Not used. Pipelines pass it.
         sample_weight : array_like of shape (n,) or str, default=None
             Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+        errors : array_like or dict, default=None
+            Known measurement errors: standard deviations (n, d), or covariances (n, d, d). The fit is then of the true
+            values. For files it may name columns, as `{"x": "x_err"}`.
+        upper : array_like or dict, default=None
+            Each value is known only to lie between X and this (n, d). They are equal where it is exact, and infinite
+            at an open end. For files it may name columns. It needs one column, or an axis-aligned family.
+        window : pair of float or array_like, default=None
+            The corners (low, high) of a box outside which rows could not have been recorded. The fit is then of the
+            whole population. It needs one column, or an axis-aligned family.
 
         Returns
         -------
@@ -221,13 +240,40 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
             The fitted estimator.
         """
         with Progress(is_wanted=not self.verbose) as progress:
-            rows = as_rows(X, sample_weight, self.n_jobs, device=self.device)
+            rows = known_rows(X, sample_weight, Known(errors, upper, window), self.n_jobs, self.device)
             options, rng = self._request(rows, self.warm_start and self.__sklearn_is_fitted__())
             result = fit_mixture(rows, with_progress(options, progress), rng)
         print_ending(self, result.fit.converged, result.fit.n_steps)
         self._record(result, rows.survey.mass, None)
         self._adopt(result.mixture, result.fit.family, rows.dtype, result.warnings)
         return self
+
+    def fit_predict(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        errors: Any = None,
+        upper: Any = None,
+        window: Any = None,
+    ) -> Any:
+        """Fit, and return each row's likeliest component.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as for `fit`.
+        y, sample_weight, errors, upper, window : object, default=None
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Component numbers, from 0.
+        """
+        self.fit(X, y, sample_weight, errors=errors, upper=upper, window=window)
+        return self.predict(without_weights(X, sample_weight), errors=errors, upper=upper)
 
     def fit_many(self, datasets: Any, sample_weights: Any = None) -> list[Mixture | None]:
         """Fit each of many data sets on its own, far faster than a loop when they are small.
@@ -329,6 +375,8 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
             stream = Stream.start(rows, *self._request(rows, False))
         else:
             mixture, rows = self._prepare(X, sample_weight)
+            if {"has_errors", "has_bounds", "window"} & mixture._fit.keys():
+                raise ValueError("partial_fit cannot go on from a fit with errors, upper or window.")
             if mixture is not self._result.mixture:
                 raise ValueError(
                     "The parameters were changed by hand, so partial_fit cannot go on. Pass them as *_init to a new "
@@ -386,14 +434,14 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
         settings = self._result.settings if hasattr(self, "_result") else Settings(Pilot.draw(rows, GLANCE, rng).floor)
         return bootstrap_em(rows, self.mixture_, self._family(), settings, count, rng)
 
-    def _criteria(self, X: Any, sample_weight: Any) -> dict[str, float]:
-        mixture, rows = self._prepare(X, sample_weight)
+    def _criteria(self, X: Any, sample_weight: Any, errors: Any, upper: Any) -> dict[str, float]:
+        mixture, rows = self._prepare(X, sample_weight, errors, upper)
         mass, log_likelihood, label_entropy = mixture._with_noise.likelihood(rows)
         if hasattr(self, "_result") and mixture is self._result.mixture:
             log_likelihood -= mass * self._result.rounding_cost
         return criteria(log_likelihood, label_entropy, self._n_parameters(), mass)
 
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
+    def bic(self, X: Any, sample_weight: Any = None, *, errors: Any = None, upper: Any = None) -> float:
         """The Bayesian information criterion: p·ln n − 2·log-likelihood, for p free parameters.
 
         n is the rows' total weight. The criteria give no credit for a variance that is finer than the data's rounding,
@@ -405,15 +453,17 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
             The rows, as (n, d), with the columns that were fitted.
         sample_weight : array_like of shape (n,) or str, default=None
             Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+        errors, upper : array_like or dict, default=None
+            The rows' measurement errors or upper bounds, as for `GaussianMixture.fit`.
 
         Returns
         -------
         float
             The criterion. Lower is better.
         """
-        return self._criteria(X, sample_weight)["bic"]
+        return self._criteria(X, sample_weight, errors, upper)["bic"]
 
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
+    def aic(self, X: Any, sample_weight: Any = None, *, errors: Any = None, upper: Any = None) -> float:
         """Akaike's information criterion: 2p − 2·log-likelihood, for p free parameters.
 
         Parameters
@@ -422,15 +472,17 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
             The rows, as (n, d), with the columns that were fitted.
         sample_weight : array_like of shape (n,) or str, default=None
             Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+        errors, upper : array_like or dict, default=None
+            The rows' measurement errors or upper bounds, as for `GaussianMixture.fit`.
 
         Returns
         -------
         float
             The criterion. Lower is better.
         """
-        return self._criteria(X, sample_weight)["aic"]
+        return self._criteria(X, sample_weight, errors, upper)["aic"]
 
-    def icl(self, X: Any, sample_weight: Any = None) -> float:
+    def icl(self, X: Any, sample_weight: Any = None, *, errors: Any = None, upper: Any = None) -> float:
         """BIC plus a penalty for rows whose component is in doubt: −2·Σ ln of each row's largest responsibility.
 
         Parameters
@@ -439,13 +491,15 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
             The rows, as (n, d), with the columns that were fitted.
         sample_weight : array_like of shape (n,) or str, default=None
             Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+        errors, upper : array_like or dict, default=None
+            The rows' measurement errors or upper bounds, as for `GaussianMixture.fit`.
 
         Returns
         -------
         float
             The criterion. Lower is better.
         """
-        return self._criteria(X, sample_weight)["icl"]
+        return self._criteria(X, sample_weight, errors, upper)["icl"]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -43,7 +43,7 @@ def adapt(rows: Rows, options: Options, rng: np.random.Generator) -> tuple[Fit, 
         raise ValueError(f"{cause} cannot be used with a Mixture as the prior, which the fit starts from.")
     check_columns(rows, background.n_features, background.feature_names, "the prior")
     rows.require_observations()
-    choose_e_step(rows)
+    choose_e_step(rows, family.full)
     params, survey = background._density.params.in_layout(family.layout), rows.survey
     start = initial_values(options, family, k).laid_over(params)
     strength = RELEVANCE if is_auto(options.prior_strength) else float(options.prior_strength)

@@ -13,8 +13,9 @@ from gaussmix.em.options import Options, component_counts
 from gaussmix.em.pilot import GLANCE, Pilot
 from gaussmix.em.records import Fit, Settings
 from gaussmix.em.tuning.rounding import rounded_columns
-from gaussmix.estep.choice import choose_e_step
+from gaussmix.estep.choice import choose_e_step, support_for
 from gaussmix.estep.density import Density
+from gaussmix.estep.intervals import window_share
 from gaussmix.fitting.adapted import adapt
 from gaussmix.fitting.diagnosis import convergence_warnings, find_warnings, name_outliers
 from gaussmix.fitting.given import fit_given
@@ -123,7 +124,7 @@ def check_request(rows: Rows, families: list[Family], options: Options) -> list[
             "principal components."
         )
     rows.require_observations()
-    choose_e_step(rows)
+    choose_e_step(rows, any(family.full for family in families), options.has_background)
     counts = component_counts(options.n_components, rows.survey.n_used)
     if counts is None or len(counts) * len(families) > 1:
         if options.has_inits or options.fixed:
@@ -157,6 +158,10 @@ def _adapted(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
 
 def _searched(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
     asked = resolve_families(options.covariance_type, rows.n_columns)
+    if is_auto(options.covariance_type) and not support_for(rows).takes_matrices:
+        asked = [family for family in asked if not family.full]
+    if not rows.is_plain and is_auto(options.noise):  # A far value may be no more than a large error or a wide bin.
+        options = replace(options, noise=False)
     # With no more rows than columns a matrix is mostly its prior, yet the criteria would charge for all of it.
     is_wide = is_auto(options.covariance_type) and rows.n_rows <= rows.n_columns
     families = [family for family in asked if not (is_wide and family.full)]
@@ -195,6 +200,15 @@ def _searched(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
     return _Found(fit, selection, settings, table_of_fits(selection, families, rows, pilot), warnings, notes)
 
 
+def _known(rows: Rows, fit: Fit) -> dict[str, Any]:
+    """For the record: what else was known of the rows."""
+    known: dict[str, Any] = {f"has_{name}": True for name in rows.extra_shapes}
+    if rows.window is not None:
+        known["window"] = [[end if np.isfinite(end) else None for end in ends] for ends in rows.window.tolist()]
+        known["window_share"] = window_share(Density(fit.params).factors, rows.window)
+    return known
+
+
 def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Result:
     fit, selection, settings, table, warnings, notes = (_adapted if options.adapts else _searched)(rows, options, rng)
     survey, noise = rows.survey, settings.noise and settings.noise.left_by(fit.params)
@@ -214,6 +228,7 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
         "degenerate": bool(fit.degeneracies),
         "rounded_columns": rounded_columns(fit),
         **({} if noise is None else {"outlier_fraction": noise.share}),
+        **_known(rows, fit),
         "n_models": len(selection.fits),
         **notes,
         "runners_up": _runners_up(selection),

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.data.rows.array import rows_of
 from gaussmix.data.rows.base import Rows
+from gaussmix.data.rows.extras import rows_of
 from gaussmix.em.pilot import Pilot
 from gaussmix.estep.density import Density
 from gaussmix.parameters.criteria import reported_criteria

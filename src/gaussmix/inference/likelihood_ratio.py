@@ -35,7 +35,7 @@ def check_testable(rows: Rows, options: Options) -> None:
         "starting values": options.has_inits or options.fixed,
         "a mixture as the prior": options.adapts,
         "noise=True": options.has_background,
-        " and ".join(rows.extra_shapes): rows.extra_shapes,
+        "errors, bounds or a window": not rows.is_plain,
     }
     if refused := [name for name, is_given in unusable.items() if is_given]:
         raise ValueError(f"The likelihood-ratio test cannot be used with {refused[0]}.")

@@ -5,12 +5,31 @@ from typing import Any
 import numpy as np
 
 from gaussmix.arrays import Array
-from gaussmix.kernels.compiler.jit import kernel
+from gaussmix.kernels.compiler.jit import helper, kernel
 from gaussmix.kernels.compiler.simd import WIDE, if_greater, lanes, load, store, zeros
 from gaussmix.kernels.densities import NEGLIGIBLE, UNDERFLOW, log_densities, normalise, whiten_means
 from gaussmix.kernels.linalg import copy
 from gaussmix.kernels.tiles import NO_WEIGHTS, load_tile, tile_length, workspace
 from gaussmix.parameters.layout import Factors
+
+
+@helper
+def keep_scores(lines: Array, first: int, count: int, per_row: Array, best: Array, responsibilities: Array) -> None:
+    """From what `normalise` left for a tile of `count` rows, fill `best` and any `responsibilities` from `first` on."""
+    for i in range(0, count, lanes(lines, WIDE)):
+        label, probability = zeros(lines), load(lines, 0, i)
+        for c in range(1, len(lines)):
+            value = load(lines, c, i)
+            label = if_greater(value, probability, c, label)
+            probability = if_greater(value, probability, value, probability)
+        store(per_row, 2, i, label)
+        store(per_row, 3, i, probability)
+    for line in range(3):
+        copy(best[line, first:], per_row[1 + line, :count])
+    if len(responsibilities) > 0:
+        for i in range(count):
+            for c in range(len(lines)):
+                responsibilities[first + i, c] = lines[c, i]
 
 
 @kernel
@@ -51,21 +70,7 @@ def _score(
         count = load_tile(block, no_weights, first, length, ending, tile, per_row)[1]
         log_densities(tile, count, block[first + length :], factors, tied, whitened, column_constants, group, lines)
         normalise(lines[:k], count, cutoff, per_row)
-        for i in range(0, count, lanes(tile, WIDE)):
-            label, probability = zeros(tile), load(lines, 0, i)
-            for c in range(1, k):
-                value = load(lines, c, i)
-                label = if_greater(value, probability, c, label)
-                probability = if_greater(value, probability, value, probability)
-            store(per_row, 2, i, label)
-            store(per_row, 3, i, probability)
-        count = min(count, len(block) - first)
-        for line in range(3):
-            copy(best[line, first:], per_row[1 + line, :count])
-        if len(responsibilities) > 0:
-            for i in range(count):
-                for c in range(k):
-                    responsibilities[first + i, c] = lines[c, i]
+        keep_scores(lines[:k], first, min(count, len(block) - first), per_row, best, responsibilities)
 
 
 def score(

@@ -32,7 +32,7 @@ class Workspace(NamedTuple):
     chosen: Array  # row numbers
 
 
-def _aligned(rows: int, columns: int, dtype: np.dtype) -> Array:
+def aligned(rows: int, columns: int, dtype: np.dtype) -> Array:
     memory = np.zeros(rows * columns + _SLACK, dtype)
     start = -memory.ctypes.data % 64 // dtype.itemsize
     return memory[start : start + rows * columns].reshape(rows, columns)
@@ -46,13 +46,13 @@ def workspace(block: Array, k: int) -> Workspace:
     strip = STRIP * 8 // dtype.itemsize
     stride = TILE + strip  # Not a power of two, or a tile's lines would evict each other from the cache.
     _thread.workspace = Workspace(
-        tile=_aligned(d + strip, stride, dtype),
-        lines=_aligned(max(k, 16), stride, dtype),
-        per_row=_aligned(40, stride, dtype),
-        group=_aligned(d, WIDE * 8 // dtype.itemsize, dtype),
-        ending=_aligned(TILE + _SLACK, d, dtype),
-        panels=_aligned((d // strip + 2) * PANEL, strip, dtype),
-        columns=_aligned(2 + NARROW, (d // _SLACK + 2) * _SLACK, dtype),
+        tile=aligned(d + strip, stride, dtype),
+        lines=aligned(max(k, 16), stride, dtype),
+        per_row=aligned(40, stride, dtype),
+        group=aligned(d, WIDE * 8 // dtype.itemsize, dtype),
+        ending=aligned(TILE + _SLACK, d, dtype),
+        panels=aligned((d // strip + 2) * PANEL, strip, dtype),
+        columns=aligned(2 + NARROW, (d // _SLACK + 2) * _SLACK, dtype),
         chosen=np.zeros(TILE, np.intp),
     )
     return _thread.workspace

@@ -202,6 +202,8 @@ class Sketch:
             return self
         rows = as_rows(X, sample_weight, like=(self.feature_names, d))
         check_columns(rows, d, self.feature_names, "Sketch")
+        if not rows.is_plain:
+            raise ValueError("The method of moments cannot use errors, bounds or a window. Use GaussianMixture.")
         sums, mass, n_rows = rows.reduce(
             functools.partial(_block_sums, choose_e_step(rows), self._as_factors()), n_functions * (2 + d / 6)
         )

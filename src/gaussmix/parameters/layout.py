@@ -137,6 +137,11 @@ class Factors(Packed):
     whiteners = property(Packed._matrices, doc="Inverse Cholesky factors, as (k, d, d) or (k, d)")
     inverse_deviations = property(Packed._diagonals, doc="One over each column's deviation given those before it")
 
+    @property
+    def log_weights(self) -> Array:
+        """What the log peaks have beyond the densities' own."""
+        return self.log_peaks - np.log(self.inverse_deviations).sum(axis=1) + self.layout.d / 2 * np.log(2 * np.pi)
+
 
 def spans_of(sizes: Sequence[int] | Array) -> Array:
     """For models with these numbers of components, side by side: each one's index, first component and end."""

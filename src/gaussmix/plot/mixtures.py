@@ -28,6 +28,7 @@ def density(
     truth: Any = None,
     columns: Any = None,
     sample_weight: Any = None,
+    upper: Any = None,
 ) -> Axes:
     """Draw a mixture and its data in one or two columns.
 
@@ -48,6 +49,8 @@ def density(
         One or two columns, by index or name. None takes the first two, or the only one.
     sample_weight : array_like of shape (n,) or str, default=None
         Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+    upper : array_like or dict, default=None
+        Upper bounds, as for `GaussianMixture.fit`. Bins are then drawn as bins.
 
     Returns
     -------
@@ -58,7 +61,7 @@ def density(
     chosen = mixture._positions(range(min(2, mixture.n_features)) if columns is None else columns)
     if len(chosen) not in (1, 2):
         raise ValueError(f"density draws one or two columns, not {len(chosen)}. Use plot.pairs for more.")
-    scene = Scene(mixture, X, sample_weight, _MOST_POINTS if len(chosen) == 2 else _MOST_IN_HISTOGRAM)
+    scene = Scene(mixture, X, sample_weight, _MOST_POINTS if len(chosen) == 2 else _MOST_IN_HISTOGRAM, upper)
     truth, ax = None if truth is None else as_mixture(truth).marginal(chosen), panel(ax)
     ax.set_xlabel(scene.label(chosen[0]), parse_math=False)
     if len(chosen) == 1:
@@ -100,7 +103,13 @@ def most_telling(mixture: Mixture, count: int) -> list[int]:
 
 
 def pairs(
-    model: Any, X: Any = None, *, columns: Any = None, sample_weight: Any = None, figure: Figure | None = None
+    model: Any,
+    X: Any = None,
+    *,
+    columns: Any = None,
+    sample_weight: Any = None,
+    upper: Any = None,
+    figure: Figure | None = None,
 ) -> Figure:
     """Draw every pair of columns, with each column's density on the diagonal.
 
@@ -116,6 +125,8 @@ def pairs(
         The columns, by index or name. None takes all of up to 13, or else the 8 that part the components best.
     sample_weight : array_like of shape (n,) or str, default=None
         Frequencies: a row of weight 2 counts as two rows. For files and Dask frames it may name a column.
+    upper : array_like or dict, default=None
+        Upper bounds, as for `GaussianMixture.fit`. Bins are then drawn as bins.
     figure : matplotlib.figure.Figure, default=None
         An empty figure to draw on, which is resized. None makes a new one.
 
@@ -128,13 +139,13 @@ def pairs(
     d = mixture.n_features
     chosen = most_telling(mixture, d if d <= _MOST_PAIRED else 8) if columns is None else mixture._positions(columns)
     m = len(chosen)
-    scene = Scene(mixture, X, sample_weight, _MOST_POINTS if m <= 5 else 1500)
+    scene = Scene(mixture, X, sample_weight, _MOST_POINTS if m <= 5 else 1500, upper)
     side = max(5.0, min(2.1 * m, 1.15 * m + 4))
     figure = new_figure(side, side) if figure is None else figure
     figure.set_size_inches(side, side)
     if m == 1:
         figure.set_size_inches(7, 4.6)
-        density(mixture, X, figure.add_subplot(), columns=chosen, sample_weight=sample_weight)
+        density(mixture, X, figure.add_subplot(), columns=chosen, sample_weight=sample_weight, upper=upper)
         return figure
     figure.set_layout_engine("none")  # Fixed margins: solving a layout for 91 panels takes seconds.
     grid = figure.add_gridspec(

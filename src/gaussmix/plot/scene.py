@@ -10,33 +10,40 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
 from gaussmix.arrays import Array
+from gaussmix.data.known import Known, checked_window
 from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.extras import rows_of
 from gaussmix.distribution.mixture import Mixture, as_mixture
+from gaussmix.plot.histogram import bin_edges, draw_histogram
 from gaussmix.plot.style import GREY, INK, MARKERS, PALETTE, colour, component_label, dashes, marker, wrapped
 from gaussmix.text.describe import column_names
 
 _UNSURE = 0.8  # A row is uncertain when its likeliest component has less probability than this.
-_MOST = 0.75  # of the rows, whose values settle the grid of a histogram
+_MOST_BOXES = 500
 RADIUS = 2  # of the ellipses, in standard deviations
 
 
 class Scene:
     """A mixture, and a sample of its rows with their components."""
 
-    def __init__(self, model: Any, X: Any, sample_weight: Any, most: int) -> None:
+    def __init__(self, model: Any, X: Any, sample_weight: Any, most: int, upper: Any = None) -> None:
         self.mixture = mixture = as_mixture(model)
-        self.names = column_names(mixture)
+        self.names, self.window = (
+            column_names(mixture),
+            checked_window(mixture._fit.get("window"), mixture.n_features, None),
+        )
         self.values, self.weights = np.empty((0, mixture.n_features)), np.empty(0)
         self.labels, self.certainty = np.empty(0, int), np.empty(0)
-        self.is_outlier = np.empty(0, bool)
+        self.is_outlier, self.bounds = np.empty(0, bool), None
         if X is not None:
-            rows = mixture._rows(X, sample_weight)
+            rows = mixture._rows(X, sample_weight, known=Known(upper=upper))
             self.names = self.names if mixture.feature_names or not rows.names else list(rows.names)
             rng = np.random.default_rng(0)
             sample = rows.sample(most, rng)
             order = rng.permutation(len(sample.values))  # So that no component is drawn over the others.
             self.values, self.weights = sample.values[order], sample.weights[order]
-            shares = mixture.responsibilities(self.values)
+            self.bounds = sample.extras["bounds"][order] if "bounds" in sample.extras else None
+            shares = mixture.responsibilities(rows_of(sample, rows))[order]
             self.labels, self.certainty = shares.argmax(axis=1), shares.max(axis=1)
             self.is_outlier = mixture._with_noise.noise_probabilities(ArrayRows(self.values)) > 0.5
 
@@ -72,15 +79,20 @@ class Scene:
         grid = grid[(grid >= low) & (grid <= high)]
         seen, top = ~np.isnan(self.values[:, j]), 0.0
         column, weights, noise = self.values[seen, j], self.weights[seen], self.mixture._noise
-        if weights.sum() > 40:
-            edges = _bin_edges(column, weights.sum(), low, high, float(np.median(deviations)), 30 if compact else 200)
-            heights = np.histogram(column, edges, weights=weights)[0] / weights.sum() / np.diff(edges)
-            ax.stairs(heights, edges, fill=True, color="#dcdcdc", label="data")
-            top = heights.max()
-        if 0 < len(column) <= 500 and not compact:
-            ax.plot(
-                column, np.zeros(len(column)), "|", color=INK, alpha=0.5, markersize=14, label=None if top else "data"
+        lows, highs = (column, column) if self.bounds is None else self.bounds[seen, :, j].T
+        if weights.sum() > 40 or (lows < highs).any():
+            edges = bin_edges(
+                lows, highs, weights.sum(), (low, high), float(np.median(deviations)), 30 if compact else 200
             )
+            # Under a window, the rows are only part of what the curve describes.
+            shares = weights / weights.sum() * self._share_within_window(marginal, j)
+            top = draw_histogram(ax, lows, highs, shares, edges, with_open_ends=not compact)
+        if 0 < len(exact := column[lows == highs]) <= 500 and not compact:
+            ax.plot(
+                exact, np.zeros(len(exact)), "|", color=INK, alpha=0.5, markersize=14, label=None if top else "data"
+            )
+        for i, end in enumerate(() if self.window is None else self.window[:, j][np.isfinite(self.window[:, j])]):
+            ax.axvline(end, color=GREY, linewidth=1, label=None if i else "window")
         if truth is not None:
             ax.plot(grid, truth.pdf(grid), color=GREY, linewidth=2.5, alpha=0.7, label="truth")
         total = marginal.pdf(grid) * (1 - noise.share if noise else 1)
@@ -105,6 +117,18 @@ class Scene:
             ),
         )
 
+    def _share_within_window(self, marginal: Mixture, j: int) -> float:
+        return 1.0 if self.window is None else float(np.diff(marginal.cdf(self.window[:, j]))[0])
+
+    def _draw_bins(self, ax: Axes, x: int, y: int) -> None:
+        """Each distinct bin's outline; a line, if it is exact in one column. An open end runs to the edge."""
+        assert self.bounds is not None
+        boxes = np.unique(np.nan_to_num(self.bounds[:, :, [x, y]], nan=np.inf), axis=0)
+        boxes = np.clip(boxes, *np.transpose([self.span(x, 2 * RADIUS), self.span(y, 2 * RADIUS)]))
+        if len(boxes := boxes[(boxes[:, 0] < boxes[:, 1]).any(axis=1)]) <= _MOST_BOXES:
+            corners = np.stack([boxes[:, [0, 1, 1, 0, 0], 0], boxes[:, [0, 0, 1, 1, 0], 1]], axis=2)
+            ax.add_collection(LineCollection(list(corners), colors="#cccccc", linewidths=0.6, zorder=0))
+
     def draw_points(self, ax: Axes, x: int, y: int, size: float) -> None:
         colours, unsure = to_rgba_array(PALETTE)[self.labels % len(PALETTE)], self.certainty < _UNSURE
         across, up = self.values[:, x], self.values[:, y]
@@ -118,6 +142,11 @@ class Scene:
             ax.scatter(across[own], up[own], s=size, c=colours[own], marker=shape, alpha=0.65, linewidths=0)
             own, ring = is_own & unsure, {"edgecolors": INK, "linewidths": size**0.5 / 6}
             ax.scatter(across[own], up[own], s=1.3 * size, c=colours[own], marker=shape, **ring)
+        if self.bounds is not None:
+            self._draw_bins(ax, x, y)
+        for line, j in ((ax.axvline, x), (ax.axhline, y)) if self.window is not None else ():
+            for end in self.window[:, j][np.isfinite(self.window[:, j])]:  # type: ignore[index]
+                line(end, color=GREY, linewidth=1)
         outlines = ellipses(self.mixture.marginal([x, y]))
         ax.add_collection(LineCollection(outlines, colors=[colour(c) for c in range(len(outlines))], linewidths=1.2))
         ax.set(xlim=self.span(x, RADIUS), ylim=self.span(y, RADIUS))
@@ -132,28 +161,6 @@ class Scene:
                 [], [], "o", color=INK, markerfacecolor="white", label=f"uncertain row\n(under {_UNSURE:.0%})"
             )
         return found
-
-
-def _grid(column: Array) -> tuple[float, float]:
-    """A point of the grid that most values were rounded to, and its step. A few may have come from other units."""
-    values, counts = np.unique(column, return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    mode, common = values[order[0]], values[order[: 1 + np.searchsorted(counts[order].cumsum(), _MOST * len(column))]]
-    if len(common) > 1:
-        steps = (common - mode) / (step := np.diff(np.sort(common)).min())
-        if np.allclose(steps, steps.round(), rtol=0, atol=0.01):
-            return mode, step
-    return mode, np.diff(values).min(initial=np.inf)
-
-
-def _bin_edges(column: Array, mass: float, low: float, high: float, deviation: float, most: int) -> Array:
-    """Bins fine enough for the components, and a whole number of the column's rounding steps wide."""
-    width = max(min(2.5 * deviation / mass**0.25, (high - low) / 12), (high - low) / min(most, 3 * mass**0.5))
-    point, step = _grid(column)
-    if (high - low) / 1000 < step < high - low:
-        width = step * max(1, round(width / step))
-        low = point - step / 2 - width * np.ceil((point - low) / width)
-    return low + width * np.arange(int((high - low) / width) + 2)
 
 
 def ellipses(pair: Mixture) -> list[Array]:

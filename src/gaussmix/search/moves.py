@@ -78,13 +78,13 @@ class Moves:
 
     @functools.cached_property
     def _filled(self) -> Array:
-        return read_only(self._density.impute(self.pilot.rows)) if self.pilot.has_gaps else self.pilot.values
+        return read_only(self._density.impute(self.pilot.plain_rows)) if self.pilot.has_gaps else self.pilot.values
 
     @functools.cached_property
     def _members(self) -> tuple[Array, Array]:
         """The component of each of the pilot's rows, and its squared distance from that."""
         is_pilot = isinstance(self.rows, ArrayRows) and self.rows.values is self.pilot.values
-        rows = self.rows if is_pilot else self.pilot.rows
+        rows = self.rows if is_pilot else self.pilot.plain_rows
         e_step = self._density.e_step(rows)
         lines = rows.map(lambda block: np.column_stack(e_step.score(block)[:3]), self._density.cost, (3,), float)
         labels = lines[:, 1].astype(np.intp)
@@ -93,6 +93,8 @@ class Moves:
     @functools.cached_property
     def misfit(self) -> float:
         """The nats for each row that Gaussians leave unexplained, beyond chance, by their tails or by typical cuts."""
+        if not self.pilot.rows.is_plain:  # Errors, bins and cuts look like misfit, and are none.
+            return 0.0
         d, n = self.pilot.d, self.pilot.n
         # Gaussian squared distances have variance 2d (Mardia 1970). Two standard errors are left to chance.
         labels, distances = self._members[0], np.clip(self._members[1], 0, 2 * far_limit(d, n))
@@ -160,6 +162,8 @@ class Moves:
     def peeled(self) -> Cuts | None:
         """Every component parted from its farthest rows: a rare group, which the pilot may lack."""
         rows, density = self.rows, self._density
+        if not self.pilot.rows.is_plain:
+            return None
         values, weights, _ = farthest_rows(density, rows, far_limit(self.pilot.d, rows.n_rows), EFFORT.most_far_rows)
         if self.guide is not None and len(values):
             is_kept = is_tame(self.guide, values)

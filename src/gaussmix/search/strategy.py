@@ -11,6 +11,7 @@ import numpy as np
 
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.base import KEPT_VALUES, Rows
+from gaussmix.data.rows.extras import rows_of
 from gaussmix.em.options import Options
 from gaussmix.em.pilot import Pilot
 from gaussmix.em.records import Fit, Settings, Start
@@ -63,7 +64,7 @@ class Strategy:
             self.options = replace(options, n_init=EFFORT.crowded_starts * options.n_init)
         self.many = counts[0] if counts and self.is_single and counts[0] >= EFFORT.many else 0
 
-    def _search(self, sample: ArrayRows, pilot: Pilot, misfit: float | None = None, is_repeat: bool = False) -> Search:
+    def _search(self, sample: Rows, pilot: Pilot, misfit: float | None = None, is_repeat: bool = False) -> Search:
         """One whose runs are only precise enough to be ranked."""
         options, survey = self.options, sample.survey
         nat = survey.mass / survey.n_observations
@@ -74,7 +75,9 @@ class Strategy:
             stops_on_change=False,
             noise=self.settings.noise,
         )
-        if self._prunes(sample):  # Shortlists change from pass to pass, which would mislead an extrapolation.
+        if not isinstance(sample, ArrayRows):  # It has extras; see `Moves.misfit`.
+            misfit = 0.0
+        elif self._prunes(sample):  # Shortlists change from pass to pass, which would mislead an extrapolation.
             sample, settings = ShortlistedRows(sample, self.rng), replace(settings, accelerate=False)
         elif sample.n_rows * pass_cost(max(self.counts or [1]), self.families[0].layout) > EFFORT.rounded_work:
             sample = ArrayRows(sample.values, sample.weights, sample.names, sample.n_jobs, np.float32)
@@ -100,7 +103,7 @@ class Strategy:
 
     def _prunes(self, rows: Rows) -> bool:
         """A tied model's dense pass is already as cheap."""
-        return self.many > 0 and not rows.has_gaps and self.families[0].code != "EEE"
+        return self.many > 0 and self.rows.is_plain and not rows.has_gaps and self.families[0].code != "EEE"
 
     def _grow(self, search: Search, family: Family) -> None:
         """Many components are started from a few, by doubling."""
@@ -152,7 +155,7 @@ class Strategy:
         while (size := min(4 * search.terms.rows.n_rows, KEPT_VALUES // pilot.d)) > 2 * search.terms.rows.n_rows:
             if pilot.complete or size > self.rows.n_rows / 2:
                 break
-            sample = ArrayRows(self.rows.sample(size, self.rng).values, None, self.rows.names, self.rows.n_jobs)
+            sample = rows_of(self.rows.sample(size, self.rng), self.rows)
             larger = self._search(sample, pilot, search.misfit, is_repeat=True)
             larger.race(self._carried(search, model, larger.terms.max_steps))
             larger.run()

@@ -71,6 +71,12 @@ def headline(mixture: Described) -> list[str]:
         lines.append(f"Used {count(info['n_partial_rows'], 'row')} with missing values.")
     if info.get("n_blank_rows"):
         lines.append(f"Left out {count(info['n_blank_rows'], 'row')} with nothing observed.")
+    if info.get("has_errors"):
+        lines.append("Allowed for each row's measurement errors: the components describe the true values.")
+    if info.get("has_bounds"):
+        lines.append("Took values as intervals, where their bounds differ.")
+    if "window_share" in info:
+        lines.append(f"Allowed for the window, which holds {100 * info['window_share']:.3g}% of the mixture.")
     if {"log_likelihood", "n_parameters", "bic"} <= set(info):
         criteria = "".join(
             f", {key.upper()} {info[key]:.3f}" for key in dict.fromkeys(["bic", info.get("criterion", "bic")])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix.arrays import Array
-from gaussmix.data.rows.base import LocalRows, Rows, Sample, Summary
+from gaussmix.data.rows.base import LocalRows, Summary
 from gaussmix.data.rows.block import Block, unmasked
 from gaussmix.data.rows.threads import for_each, thread_count
 
@@ -82,9 +82,3 @@ class ArrayRows(LocalRows):
 
     def take(self, indices: Array) -> Array:
         return unmasked(self.values[indices])
-
-
-def rows_of(sample: Sample, source: Rows) -> ArrayRows:
-    return ArrayRows(
-        sample.values, None if (sample.weights == 1).all() else sample.weights, source.names, source.n_jobs
-    )

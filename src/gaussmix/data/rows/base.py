@@ -86,6 +86,7 @@ class Rows(ABC):
     dtype: type = np.float64
     n_jobs: int | None = None
     extra_shapes: Mapping[str, tuple[int, ...]] = {}  # see `extras`
+    window: Array | None = None  # (2, d): the box outside which rows could not have been recorded
     weighted = False
     in_memory = False
     on_device = False
@@ -110,6 +111,11 @@ class Rows(ABC):
         n_used, n_blank, n_partial, observed, masses = self.reduce(functools.partial(_survey_block, self.n_columns))
         self.has_gaps = bool(n_blank or n_partial)
         return Survey(sum(mass for _, mass in masses), int(n_used), int(n_blank), int(n_partial), observed, masses)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a row's values are all that is known of it."""
+        return not self.extra_shapes and self.window is None
 
     def require_observations(self) -> None:
         survey = self.survey

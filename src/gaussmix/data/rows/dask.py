@@ -15,6 +15,7 @@ from gaussmix.arrays import Array
 from gaussmix.data.rows.array import block_length
 from gaussmix.data.rows.base import Rows, Summary, add
 from gaussmix.data.rows.block import Block, cut_blocks, unmasked
+from gaussmix.data.rows.extras import check_extra_shape
 
 _FAN_IN = 8
 _WEIGHT_COLUMN = "__sample_weight__"
@@ -141,6 +142,20 @@ class DaskRows(Rows):
     @functools.cached_property
     def n_rows(self) -> int:  # type: ignore[override]
         return sum(part[3] for part in self._partitions)
+
+    def beside(self, extra: Any, kind: str) -> DaskRows:
+        """With the columns of `extra` after its own."""
+        other = _as_array(extra) if dask.is_dask_collection(extra) else da.asarray(np.asarray(extra, float))
+        if _is_shuffled(self.array) or _is_shuffled(other):
+            raise ValueError(
+                f"These rows come from a shuffle, so {kind} cannot follow their order. Persist them first."
+            )
+        own, other = _with_lengths(self.array), _with_lengths(other[:, None] if other.ndim == 1 else other)
+        check_extra_shape(kind, other.shape, *own.shape)
+        if other.shape[1:] == (1, 1):  # One column's matrices are variances.
+            other = da.sign(other) * da.sqrt(abs(other))
+        columns = other.reshape(len(other), -1).rechunk((own.chunks[0], -1))
+        return DaskRows(da.concatenate([own, columns], axis=1).astype(float), self.weights)
 
     def _job(self, function: Callable[[Block], Any], cost: float) -> _Job:
         return _Job(function, self.names, self.has_gaps, block_length(2**30, self.n_columns, cost))

@@ -3,19 +3,39 @@
 The extras are further columns of any other source, so files, Dask and sampling keep them with their rows.
 """
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gaussmix.arrays import Array, read_only
-from gaussmix.data.rows.base import Rows, Sample, Summary
+from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.base import LocalRows, Rows, Sample, Summary
 from gaussmix.data.rows.block import Block
 
 Shapes = Mapping[str, tuple[int, ...]]
+Prepare = Callable[[Array, int], Array]  # takes some of the source's rows, and the number of the first
 
 
-def _split(wide: Array, d: int, shapes: Shapes) -> tuple[Array, dict[str, Array]]:
+def check_extra_shape(kind: str, shape: tuple[int, ...], n: int, d: int) -> None:
+    if shape != (n, d) and (kind != "errors" or shape != (n, d, d)):
+        wanted = f"{(n, d)} for deviations or {(n, d, d)} for covariances" if kind == "errors" else f"{(n, d)}, like X"
+        raise ValueError(f"{kind} has shape {shape}, but needs {wanted}.")
+
+
+def exact_cells(extras: Mapping[str, Array]) -> Array:
+    """As (n, d), the values that have no error, or whose bounds are equal."""
+    if "bounds" in extras:
+        return extras["bounds"][:, 0] == extras["bounds"][:, 1]
+    errors = extras["errors"]
+    return (errors if errors.ndim == 2 else np.diagonal(errors, axis1=1, axis2=2)) == 0
+
+
+def split(wide: Array, d: int, shapes: Shapes) -> tuple[Array, dict[str, Array]]:
     extras, start = {}, d
     for name, shape in shapes.items():
         stop = start + math.prod(shape)
@@ -24,32 +44,54 @@ def _split(wide: Array, d: int, shapes: Shapes) -> tuple[Array, dict[str, Array]
     return read_only(wide[:, :d]), extras
 
 
-def _call_on_split(
-    function: Callable[[Block], Any], d: int, shapes: Shapes, names: Any, has_gaps: bool | None, wide: Block
-) -> Any:
-    values, extras = _split(wide.as_type(float), d, shapes)
-    return function(Block(values, wide.weights, wide.start, names, has_gaps, extras))
+def _call_on_split(function: Callable[[Block], Any], form: _Form, has_gaps: bool | None, wide: Block) -> Any:
+    values, extras = split(form.prepare(wide.as_type(float), wide.start), form.d, form.shapes)
+    return function(Block(values, wide.weights, wide.start, form.names, has_gaps, extras))
+
+
+def _as_it_is(wide: Array, start: int) -> Array:
+    return wide
+
+
+class _Form(NamedTuple):
+    d: int
+    shapes: Shapes
+    names: tuple[str, ...] | None
+    prepare: Prepare
 
 
 class RowsWithExtras(Rows):
-    """`shapes` names the extras in the order of the source's last columns, each with its shape for one row."""
+    """`shapes` names the extras in the order of the source's last columns, each with its shape for one row.
 
-    def __init__(self, source: Rows, shapes: Shapes) -> None:
-        self.source, self.on_device = source, source.on_device
-        self.extra_shapes = shapes
-        self.n_rows = source.n_rows
+    A source that is not yet in that form comes with a `preparation`: the number of values, and what puts it so.
+    """
+
+    def __init__(
+        self,
+        source: Rows,
+        shapes: Shapes,
+        window: Array | None = None,
+        names: tuple[str, ...] | None = None,
+        preparation: tuple[int, Prepare] | None = None,
+    ) -> None:
+        self.source, self.on_device, self.extra_shapes, self.window = source, source.on_device, shapes, window
         n_extras = sum(map(math.prod, shapes.values()))
-        if n_extras >= source.n_columns:
+        self.n_columns, prepare = preparation or (source.n_columns - n_extras, _as_it_is)
+        if self.n_columns < 1:
             raise ValueError(
                 f"The {' and '.join(shapes)} take {n_extras} columns after the values, but the data has only "
                 f"{source.n_columns}."
             )
-        self.n_columns = source.n_columns - n_extras
-        self.names = source.names and source.names[: self.n_columns]
+        self.names = names or (source.names and source.names[: self.n_columns])
         self.n_jobs, self.weighted, self.in_memory = source.n_jobs, source.weighted, source.in_memory
+        self._form = _Form(self.n_columns, shapes, self.names, prepare)
+
+    @property
+    def n_rows(self) -> int:  # type: ignore[override]
+        return self.source.n_rows
 
     def _on_wide_blocks(self, function: Callable[[Block], Any]) -> Callable[[Block], Any]:
-        return functools.partial(_call_on_split, function, self.n_columns, self.extra_shapes, self.names, self.has_gaps)
+        return functools.partial(_call_on_split, function, self._form, self.has_gaps)
 
     def reduce(self, function: Callable[[Block], Summary], cost: float = 1.0) -> Summary:
         return self.source.reduce(self._on_wide_blocks(function), cost)
@@ -57,9 +99,25 @@ class RowsWithExtras(Rows):
     def map(self, function: Callable[[Block], Array], cost: float, shape: tuple[int, ...], dtype: Any) -> Any:
         return self.source.map(self._on_wide_blocks(function), cost, shape, dtype)
 
+    def visit(self, function: Callable[[Block], Any], deliver: Callable[[Any], object], cost: float) -> None:
+        assert isinstance(self.source, LocalRows)
+        self.source.visit(self._on_wide_blocks(function), deliver, cost)
+
     def take(self, indices: Array) -> Array:
-        return self.source.take(indices)
+        _ = self.survey  # It would name a wrong row by its true number.
+        return self._form.prepare(self.source.take(indices), 0)
 
     def _as_sample(self, taken: Array, weights: Array, is_complete: bool) -> Sample:
-        values, extras = _split(taken, self.n_columns, self.extra_shapes)
+        values, extras = split(taken, self.n_columns, self.extra_shapes)
         return Sample(values, read_only(weights), is_complete, extras)
+
+
+def rows_of(sample: Sample, source: Rows) -> Rows:
+    """A sample as a source of rows, with what else was known of them."""
+    weights = None if (sample.weights == 1).all() else sample.weights
+    if not sample.extras and source.window is None:
+        return ArrayRows(sample.values, weights, source.names, source.n_jobs)
+    wide = np.hstack([sample.values, *(extra.reshape(len(extra), -1) for extra in sample.extras.values())])
+    return RowsWithExtras(
+        ArrayRows(wide, weights, None, source.n_jobs), source.extra_shapes, source.window, source.names
+    )

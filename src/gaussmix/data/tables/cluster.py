@@ -1,4 +1,4 @@
-"""Files as a Dask array. Workers read Parquet themselves; text and logs are made here, and sent to them."""
+"""Files as a Dask array. Workers read Parquet themselves; text, and columns that need more, are read here and sent."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def _read(query: str, label: str, missing: tuple[float, ...]) -> Array:
 def cluster_rows(files: Files, weights: str | None, client: Any) -> DaskRows:
     parts = []
     for piece in files.pieces(weights):
-        if isinstance(piece.table, ParquetTable) and not piece.logs:
+        if isinstance(piece.table, ParquetTable) and not (piece.logs or piece.zeros or piece.table.open_ended):
             values = dask.delayed(_read)(piece.query, piece.table.label, piece.table.missing_numbers)
         else:
             values = dask.delayed(client.scatter(piece.values(), hash=False))

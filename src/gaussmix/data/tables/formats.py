@@ -15,6 +15,7 @@ import numpy as np
 from gaussmix.data.tables.sql import Database, file_literal, identifier, literal
 
 PEEK = 1000  # lines
+OPEN_END = 1e308  # Infinity itself marks a cell that could not be read.
 _NUMERIC_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _SAVED_INDEX_NAMES = re.compile(r"unnamed: \d+|__index_level_\d+__|__null_dask_index__|\.\.\.1", re.IGNORECASE)
 _ROW_NUMBER_NAMES = re.compile(r"(?i:#|(.*[_ .])?id|index|row|row ?names?)|[Nn]o\.?|.*[a-z]I[Dd]")
@@ -34,6 +35,7 @@ class Table(ABC):
         self.left_out: dict[str, str] = {}  # why a column is not a feature by default
         self.doubts: dict[str, str] = {}  # what a column of numbers looks like, if not a measurement
         self.notes: list[str] = []
+        self.open_ended: set[int] = set()  # columns of bounds, in which a written infinity comes out as ±OPEN_END
 
     def _name_columns(self, headings: list[str] | None, width: int) -> None:
         self.named = headings is not None
@@ -65,8 +67,15 @@ class Table(ABC):
     def number(self, j: int) -> str:
         return f"coalesce(try_cast(c{j} AS DOUBLE), CASE WHEN c{j} IS NULL THEN 'nan' ELSE 'inf' END::DOUBLE)"
 
+    def _number_or_end(self, j: int) -> str:
+        if j not in self.open_ended:
+            return self.number(j)
+        written = f"try_cast(replace(trim(c{j}::VARCHAR), '−', '-') AS DOUBLE)"
+        return f"CASE WHEN isinf({written}) THEN sign({written}) * {OPEN_END} ELSE {self.number(j)} END"
+
     def numbers(self, columns: list[int]) -> str:
-        return f"SELECT {', '.join(f'{self.number(j)} AS n{i}' for i, j in enumerate(columns))} FROM {self.relation()}"
+        cells = ", ".join(f"{self._number_or_end(j)} AS n{i}" for i, j in enumerate(columns))
+        return f"SELECT {cells} FROM {self.relation()}"
 
     def read_as_written(self) -> None:  # noqa: B027
         """Take the numbers through `relation`, for a caller that needs both to accept the same rows."""

@@ -9,7 +9,7 @@ import duckdb
 import numpy as np
 
 from gaussmix.arrays import Array
-from gaussmix.data.tables.formats import NpyTable, Table
+from gaussmix.data.tables.formats import OPEN_END, NpyTable, Table
 from gaussmix.data.tables.sql import blaming, file_literal, literal
 from gaussmix.data.tables.text import TextTable
 
@@ -28,6 +28,7 @@ class Piece:
     query: str = ""  # for a piece of a Parquet file
     weighted: bool = False  # whether the last column holds weights
     logs: tuple[int, ...] = ()  # the places in `columns` of those whose logs are wanted
+    zeros: tuple[int, ...] = ()  # of those that only hold a place, as the errors of an exact column
 
     def values(self, out: Array | None = None) -> Array:
         with blaming(self.table.label):
@@ -36,7 +37,7 @@ class Piece:
             for low in range(0, len(values), 4096):  # Transposing in short stretches stays in the cache.
                 np.stack([column[low : low + 4096] for column in columns], axis=1, out=values[low : low + 4096])
             mark_missing(values, self.table.missing_numbers)
-            if np.isinf(values).any():
+            if np.isinf(values).any() and not (isinstance(self.table, NpyTable) and self.table.open_ended):
                 row, column = np.argwhere(np.isinf(values))[0].tolist()
                 raise ValueError(self.table.complaint(self.first_row + row, self.columns[column], "a finite number"))
             weights = split_weights(values, self.weighted)[1]
@@ -47,6 +48,9 @@ class Piece:
                     row = self.first_row + int(bad.argmax())
                     raise ValueError(self.table.complaint(row, self.columns[j], "above 0, so it has no log"))
                 values[:, j] = np.log(values[:, j])
+            values[:, self.zeros] = 0.0
+            if self.table.open_ended:
+                values[np.abs(values) == OPEN_END] *= np.inf
         return values
 
 
@@ -61,6 +65,7 @@ def refuse_totals(piece: Piece) -> None:
     values = values[~np.isnan(values).all(axis=1)]
     if (
         isinstance(piece.table, TextTable)
+        and not piece.table.open_ended
         and len(values) > 5
         and (np.isclose(values[-1], np.nansum(values[:-1], axis=0), rtol=1e-3, atol=0) | np.isnan(values[-1])).all()
         and (np.abs(values[-1]) > np.nanmax(np.abs(values[:-1]))).any()

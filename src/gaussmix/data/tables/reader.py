@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -85,6 +85,8 @@ class Files:
         self.features: list[list[int]] = []  # for each table
         self.names: tuple[str, ...] | None = None
         self.logs: list[tuple[int, ...]] = [()] * len(self.tables)  # for each table, the features that are logged
+        self._zeros: tuple[int, ...] = ()  # see `Piece`
+        self._open_ended: tuple[int, ...] = ()
 
     def choose(self, columns: Sequence[str] = (), exclude: Sequence[str] = (), weights: str | None = None) -> Files:
         """Take the named columns, or else the numeric ones of the first file."""
@@ -120,6 +122,25 @@ class Files:
                 raise ValueError(f"--log names {name!r}, which is not among the fitted columns: {_listed(names)}.")
         self.logs = [tuple(sorted(set(map(names.index, columns))))] * len(self.tables)
         self.names = tuple(f"log({name})" if name in columns else name for name in names)
+
+    def add_extras(self, kind: str, partners: Mapping[str, str]) -> None:
+        """Follow the features with a column for each: its "errors" or its "upper" bound, as `partners` names it.
+
+        A feature that has no partner is exact.
+        """
+        for i, table in enumerate(self.tables):
+            names = [table.names[j] for j in self.features[i]]
+            for name in partners:
+                if table.names[_position(table, name)] not in names:
+                    raise ValueError(f"{name!r} has {kind}, but is not among the fitted columns: {_listed(names)}.")
+                if names.index(name) in self.logs[i]:
+                    raise ValueError(f"{name!r} cannot have both {kind} and its log taken.")
+            self.features[i] = self.features[i] + [_position(table, partners.get(name, name)) for name in names]
+            self.logs[i] += tuple(len(names) + j for j in self.logs[i])
+        has_partner = np.array([name in partners for name in names])
+        self._zeros = tuple((len(names) + np.flatnonzero(~has_partner)).tolist()) if kind == "errors" else ()
+        self._open_ended = tuple(np.flatnonzero(np.tile(has_partner, 2)).tolist()) if kind == "upper" else ()
+        self.names = self.names and self.names * 2
 
     def labels(self, name: str, only: int | None = None) -> Array:
         """A column as text, with "" for an empty cell."""
@@ -162,11 +183,13 @@ class Files:
             if only in (None, i):
                 with blaming(table.label):
                     columns = self.features[i] + ([] if weights is None else [_position(table, weights)])
+                    table.open_ended = {columns[j] for j in self._open_ended}
                     own = cut_into_pieces(table, columns, in_memory)
-                pieces += [replace(piece, weighted=weights is not None, logs=self.logs[i]) for piece in own]
+                changes: dict[str, Any] = {"weighted": weights is not None, "logs": self.logs[i], "zeros": self._zeros}
+                pieces += [replace(piece, **changes) for piece in own]
         if only is None and not self.is_large:
             for piece in pieces:
-                refuse_totals(replace(piece, logs=()))
+                refuse_totals(replace(piece, logs=(), zeros=()))
         if not any(piece.n_rows for piece in pieces):
             raise ValueError(f"{self.tables[only or 0].label} has no rows.")
         return pieces

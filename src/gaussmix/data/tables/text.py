@@ -161,7 +161,7 @@ class TextTable(Table):
             self.decimal == "."
             and self.layout.delimiter != WHITESPACE
             and len(self.names) > 1
-            and not self._misses_infinity
+            and not (self._misses_infinity or self.open_ended)
             and all(not row[j] or is_number(row[j]) for row in self.layout.body[:50] for j in columns)
         )
 
@@ -176,8 +176,8 @@ class TextTable(Table):
         last = len(self.names) - 1
         needed = max(columns)
         ragged = f"(c{needed} IS NULL AND trim(concat(c0, c{min(1, last)}), ' \t') <> '') OR trim(c{last + 1}) <> ''"
-        first = f"CASE WHEN {ragged} THEN 'inf'::DOUBLE ELSE {self.number(columns[0])} END"
-        cells = [first, *map(self.number, columns[1:])]
+        first = f"CASE WHEN {ragged} THEN 'inf'::DOUBLE ELSE {self._number_or_end(columns[0])} END"
+        cells = [first, *map(self._number_or_end, columns[1:])]
         return f"SELECT {', '.join(f'{cell} AS n{i}' for i, cell in enumerate(cells))} FROM {self.relation()}"
 
     def _line_number(self, row: int, text: str) -> int:

@@ -71,6 +71,7 @@ class Priors:
             return np.full(len(stack.sizes), settings.prior_strength > 0)
         has_few = self._observed * np.minimum.reduceat(stack.counts, stack.spans[:, 1]) < self._ample
         few_in_all = stack.lineup.layout.full & (self._observed * self._dofs < _AMPLE * (stack.d + 1))
+        few_in_all &= settings.steadies_one | ~self.has_one
         return self._kept | few_in_all | (~self.has_one & (has_few | self._may_stray))
 
     def _weigh(self, scatters: Array, dofs: Array, spans: Array, targets: Array, bounds: Array) -> _Level:

@@ -1,0 +1,107 @@
+"""Mixture discriminant analysis: one mixture, each of whose components belongs to a class.
+
+So the classes share whatever the family shares (Bensmail and Celeux 1996), and the prior draws every component toward
+one pooled covariance (Friedman 1989).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gaussmix.arrays import Array, read_only
+from gaussmix.checks import is_auto
+from gaussmix.data.rows.array import ArrayRows
+from gaussmix.data.rows.labelled import LabelledRows, only
+from gaussmix.distribution.mixture import Mixture
+from gaussmix.em.options import Options, component_counts
+from gaussmix.em.pilot import GLANCE, Pilot
+from gaussmix.em.records import Fit, Start
+from gaussmix.em.tuning.stages import run_tuned_em
+from gaussmix.fitting.fit import check_request
+from gaussmix.fitting.many import fit_many
+from gaussmix.fitting.many_em import em_method
+from gaussmix.kernels.partition import group_statistics
+from gaussmix.parameters.families import Family, resolve_families
+from gaussmix.parameters.layout import Layout, Statistics
+from gaussmix.progress import Progress
+from gaussmix.search.effort import EFFORT
+from gaussmix.search.partitions import pooled, shrunk
+from gaussmix.search.selection import Selection
+
+_MOST_COMPONENTS = 5  # that "auto" tries for a class, as mclust does
+_LEAST_ROWS = 10  # for each component, where a class's number is chosen; with fewer, chance makes groups
+# The prior moves a component's own matrix as near to the pooled one as the evidence asks, which is what the families
+# between those two are for. Criteria would charge for every steadied parameter, and so choose too simple a family.
+_WITH_A_PRIOR = ("VVV", "EEE", "VVI")
+
+
+class ClassFit(NamedTuple):
+    fit: Fit
+    sizes: Array  # each class's number of components, which follow each other
+
+
+def _families(options: Options, n: int, d: int) -> list[Family]:
+    if not is_auto(options.covariance_type):
+        return resolve_families(options.covariance_type, d)
+    families = resolve_families(_WITH_A_PRIOR if options.has_prior and d > 1 else "auto", d)
+    return [family for family in families if not (family.full and n <= d)]
+
+
+def _filled(rows: ArrayRows, means: Array) -> Array:
+    """With each gap at its column's mean in these rows, or else at `means`: good enough to start from."""
+    values = rows.take(np.arange(rows.n_rows))
+    is_seen = ~np.isnan(values)
+    own = np.divide(np.nansum(values, axis=0), is_seen.sum(axis=0), out=means.copy(), where=is_seen.any(axis=0))
+    return np.where(is_seen, values, own)
+
+
+def _components_within(parts: Sequence[ArrayRows], options: Options, rng: np.random.Generator) -> list[Array]:
+    """Each row's component within its class, from a fit to the class alone.
+
+    Those fits are diagonal unless a family was named, since a matrix costs so much that BIC would hide a class's groups.
+    """
+    counts = component_counts(options.n_components, np.inf) or list(range(1, _MOST_COMPONENTS + 1))
+    kind = "diag" if is_auto(options.covariance_type) else options.covariance_type
+    tops = [max(counts[0], min(counts[-1], part.survey.n_used // _LEAST_ROWS)) for part in parts]
+    labels = [np.zeros(part.n_rows, np.intp) for part in parts]
+    for top in sorted(set(tops) - {1}):
+        own = replace(options, n_components=[k for k in counts if k <= top], covariance_type=kind)
+        alike = [j for j in range(len(parts)) if tops[j] == top]
+        found = fit_many(
+            [parts[j] for j in alike], own, em_method(own), rng, parts[0].n_jobs, Progress(is_wanted=False)
+        )
+        for j, mixture in zip(alike, found, strict=True):
+            if isinstance(mixture, Mixture):  # A class with too few rows, or without some column, keeps one component.
+                labels[j] = np.unique(mixture._density.labels(parts[j]), return_inverse=True)[1]
+    return labels
+
+
+def _start(parts: Sequence[ArrayRows], labels: Sequence[Array], pilot: Pilot, full: bool) -> tuple[Statistics, Array]:
+    sizes = np.array([own.max() + 1 for own in labels])
+    values = np.concatenate([_filled(part, pilot.filled.mean(axis=0)) for part in parts])
+    weights = np.concatenate([np.ones(part.n_rows) if part.weights is None else part.weights for part in parts])
+    components = np.concatenate([own + first for own, first in zip(labels, sizes.cumsum() - sizes, strict=True)])
+    layout = Layout.of(pilot.d, full)
+    statistics = group_statistics(read_only(values), read_only(weights), components, int(sizes.sum()), layout)
+    return shrunk(statistics, 0.5 / len(values), pooled(statistics)), sizes
+
+
+def fit_classes(rows: ArrayRows, classes: Array, options: Options, rng: np.random.Generator) -> ClassFit:
+    """`classes` counts from 0, with −1 for an unlabelled row. Every row counts, and every class has one."""
+    survey, families = rows.survey, _families(options, rows.n_rows, rows.n_columns)
+    check_request(rows, families, replace(options, n_components=int(classes.max()) + 1))
+    parts, pilot = [only(rows, classes == j) for j in range(classes.max() + 1)], Pilot.draw(rows, GLANCE, rng)
+    statistics, sizes = _start(parts, _components_within(parts, options, rng), pilot, any(f.full for f in families))
+    labelled = LabelledRows(rows, classes, sizes)
+    settings = options.settings(pilot, survey.mass, survey.n_observations, "Fitting")
+    starts = [Start(family, EFFORT.steps, statistics.in_layout(family.layout)) for family in families]
+    rough = replace(settings, tolerance=EFFORT.tolerance, retune_tolerance=EFFORT.retune_tolerance)
+    selection = Selection("bic", survey.mass).with_fits(run_tuned_em(labelled, pilot, starts, rough))
+    ranked = selection.ranked(finished=False)
+    best = max(ranked, key=lambda fit: fit.log_evidence) if options.has_prior else ranked[0]
+    # Where components overlap, the last digits are many steps away and change no row's class.
+    start = best.resumed(options.max_iter)._replace(least_gain=EFFORT.price * EFFORT.least_misfit)
+    (fit,) = run_tuned_em(labelled, pilot, [start], settings)
+    return ClassFit(best if fit.failed else fit, sizes)
