@@ -33,11 +33,13 @@ validation:
   anchors: warn
 nav:
   - Start: index.md
-  - methods.md
   - em.md
   - reporting.md
   - many-fits.md
+  - known.md
+  - classifier.md
   - bayes.md
+  - methods.md
   - switching.md
   - command-line.md
   - large-data.md

@@ -63,7 +63,7 @@ def published(folder):
         own = galaxies.dropna(subset=band)
         model = GaussianMixture().fit(own[["logW20", band]], errors=own[["logW20_err", f"{band}_err"]])
         axis = np.linalg.eigh(model.covariances_[0])[1][:, 1]
-        row(band, f"{axis[1] / axis[0]:.2f}", slope)
+        row(band, f"{axis[1] / axis[0]:.2f}", str(slope))
     model = GaussianMixture(2, random_state=0)
     model.fit(folder / "pearson_crabs_binned.csv", sample_weight="count", upper={"lower": "upper"})
     print(f"Crabs: {model.log_likelihood_:.6f} and {model.weights_[0]:.5f}, against -2952.695902 and 0.45276")
@@ -97,7 +97,7 @@ def few_labels(folder):
             partial = np.where(np.isin(np.arange(len(y)), known), y, -1)
             fits = (MixtureClassifier(random_state=0).fit(*data) for data in ((X[known], y[known]), (X, partial)))
             found.append([fit.score(X[others], y[others]) for fit in fits])
-        row(name, *np.mean(found, axis=0))
+        row(name, *(f"{accuracy:.4f}" for accuracy in np.mean(found, axis=0)))
 
 
 PARTS = errors, whole_fits, published, classifier, few_labels

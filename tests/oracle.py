@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import special, stats
 from scipy.linalg import expm
 from scipy.optimize import linear_sum_assignment, minimize
 from scipy.special import digamma, logsumexp, multigammaln, xlogy
@@ -365,3 +366,39 @@ def variational_bound(model, X, shares):
         bound += log_wishart(prior_scatter, nu0, log_determinant, precision)
         bound -= log_wishart(nu * covariance, nu, log_determinant, precision)
     return bound
+
+
+def log_densities_with_errors(mixture, X, covariances):
+    """As (n, k), weighted, over each row's observed columns."""
+    found = np.tile(np.log(mixture.weights), (len(X), 1))
+    for i, (x, errors) in enumerate(zip(X, covariances, strict=True)):
+        for c, (mean, spread) in enumerate(zip(mixture.means, matrices(mixture), strict=True)):
+            if (seen := ~np.isnan(x)).any():
+                found[i, c] += stats.multivariate_normal.logpdf(x[seen], mean[seen], (spread + errors)[seen][:, seen])
+    return found
+
+
+def deconvolution_step(mixture, X, covariances):
+    """Weights, means and covariances after one step of Bovy, Hogg and Roweis's algorithm."""
+    shares = special.softmax(log_densities_with_errors(mixture, X, covariances), axis=1)
+    means, spreads = [], []
+    for mean, spread, r in zip(mixture.means, matrices(mixture), shares.T, strict=True):
+        points, leftovers = [], []
+        for x, errors in zip(X, covariances, strict=True):
+            seen = ~np.isnan(x)
+            gain = spread[:, seen] @ np.linalg.inv((spread + errors)[seen][:, seen])
+            points.append(mean + gain @ (x - mean)[seen])
+            leftovers.append(spread - gain @ spread[seen])
+        means.append(np.average(points, axis=0, weights=r))
+        spreads.append(np.cov(np.transpose(points), aweights=r, bias=True) + np.average(leftovers, axis=0, weights=r))
+    return shares.mean(axis=0), np.array(means), np.array(spreads)
+
+
+def interval_likelihood(mixture, lows, highs):
+    """Each row's density in its exact columns, times its probability in the others."""
+    normals = stats.norm(mixture.means, np.sqrt(mixture.variances))
+    lows, highs = lows[:, None], highs[:, None]
+    return (
+        np.where(lows == highs, normals.pdf(lows), normals.cdf(highs) - normals.cdf(lows)).prod(axis=2)
+        @ mixture.weights
+    )

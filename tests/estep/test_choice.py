@@ -6,7 +6,7 @@ import pytest
 from gaussmix import GaussianMixture, Mixture, MomentMixture, Sketch
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.extras import RowsWithExtras
-from gaussmix.estep.choice import SUPPORT, choose_e_step
+from gaussmix.estep.choice import SUPPORT, Support, choose_e_step
 from gaussmix.estep.dense import Dense
 from gaussmix.estep.missing import MissingValues
 
@@ -21,9 +21,6 @@ def test_rows_may_have_gaps_until_they_are_surveyed(cell, e_step):
 
 
 @pytest.mark.parametrize(
-    ("shapes", "kind"), [({"errors": (2, 2)}, "errors"), ({"errors": (2,), "bounds": (2,)}, "errors and bounds")]
-)
-@pytest.mark.parametrize(
     "use",
     [
         choose_e_step,
@@ -35,14 +32,14 @@ def test_rows_may_have_gaps_until_they_are_surveyed(cell, e_step):
     ],
     ids=["choice", "fit", "partial_fit", "moments", "logpdf", "sketch"],
 )
-def test_extras_are_refused_and_never_ignored(shapes, kind, use):
-    with pytest.raises(ValueError, match=f"Rows with {kind} are not supported on the CPU"):
-        use(RowsWithExtras(ArrayRows(WIDE), shapes))
+def test_unknown_extras_are_refused_and_never_ignored(use):
+    with pytest.raises(ValueError, match=r"Rows with ages are not supported|moments cannot use errors"):
+        use(RowsWithExtras(ArrayRows(WIDE), {"ages": (2, 2)}))
 
 
 def test_an_entry_in_the_table_admits_rows_with_extras(monkeypatch):
-    class WithErrors(Dense):
+    class WithAges(Dense):
         pass
 
-    monkeypatch.setitem(SUPPORT, ("errors", "CPU"), lambda: WithErrors)
-    assert choose_e_step(RowsWithExtras(ArrayRows(WIDE), {"errors": (2, 2)})) is WithErrors
+    monkeypatch.setitem(SUPPORT, ("ages", "CPU"), Support(lambda: WithAges))
+    assert choose_e_step(RowsWithExtras(ArrayRows(WIDE), {"ages": (2, 2)})) is WithAges

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
-from gaussmix import BayesianGaussianMixture, GaussianMixture, Mixture, MomentMixture
+from gaussmix import BayesianGaussianMixture, GaussianMixture, Mixture, MixtureClassifier, MomentMixture
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -88,11 +88,11 @@ def failing_checks(estimator):
 
 
 @parametrize_with_checks(
-    [GaussianMixture(), GaussianMixture(2), BayesianGaussianMixture(), MomentMixture()],
+    [GaussianMixture(), GaussianMixture(2), BayesianGaussianMixture(), MomentMixture(), MixtureClassifier()],
     expected_failed_checks=failing_checks,
 )
 def test_estimator_checks(estimator, check, request):
-    if estimator.n_components > 1 and "sample_weight_equivalence" in request.node.name:
+    if estimator.n_components == 2 and "sample_weight_equivalence" in request.node.name:
         reason = "With 15 rows in 30 columns no optimum is the best, so two searches may or may not agree."
         request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
     check(estimator)

@@ -2,6 +2,7 @@
 
 import warnings
 
+import dask.array as da
 import numpy as np
 import pytest
 from helpers import punched
@@ -51,3 +52,49 @@ def test_any_combination_gives_a_sound_model(seed, tmp_path):
         assert model.log_likelihood_ == pytest.approx(total, rel=1e-5, abs=1e-3)
     model.mixture_.save(tmp_path / "model.json")
     assert Mixture.load(tmp_path / "model.json") == model.mixture_ and "component" in model.summary()
+
+
+def something_known(rng, X):
+    """Rows, and what `fit` is told of them."""
+    X, steps = np.float64(X), np.fmax(np.nanquantile(X, 0.7, axis=0) - np.nanquantile(X, 0.3, axis=0), 1e-3)
+    cut = np.nanquantile(X, 0.2, axis=0)
+    match rng.integers(5):
+        case 0:
+            return X, {"errors": steps * rng.random(X.shape) * (rng.random(X.shape) < 0.8)}
+        case 1:
+            roots = steps[:, None] * rng.normal(size=(len(X), X.shape[1], X.shape[1])) / 3
+            return X, {"errors": roots @ roots.mT}
+        case 2:
+            return np.floor(X / steps) * steps, {"upper": np.floor(X / steps + 1) * steps}
+        case 3:
+            return np.where(cut > X, -np.inf, X), {"upper": np.maximum(X, cut)}
+    return np.where(cut > X, 2 * cut - X, X), {"window": (cut, None)}
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_what_is_known_of_rows_combines_or_is_refused_by_name(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = awkward_rows(rng)
+    X, known = something_known(rng, X[:400])
+    weights, k = None if weights is None else weights[:400], int(rng.integers(1, 4))
+    settings = {"covariance_type": rng.choice(CODES if "errors" in known or seed % 5 == 0 else CODES[:6])}
+    settings |= [
+        {},
+        {"prior": None},
+        {"noise": True},
+        {"means_init": np.nan_to_num(X[:k], neginf=0), "fixed": {"means": [0]}},
+    ][seed % 4]
+    source = da.from_array(X, chunks=(150, -1)) if seed % 9 == 1 else X
+    model = GaussianMixture(k, random_state=seed, max_iter=30 if source is not X else 300, **settings)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        if "errors" not in known and (
+            settings.get("noise") or (X.shape[1] > 1 and settings["covariance_type"][2] != "I")
+        ):
+            with pytest.raises(ValueError, match=r"axis-aligned|cannot have a noise component"):
+                model.fit(source, sample_weight=weights, **known)
+            return
+        model.fit(source, sample_weight=weights, **known)
+    known.pop("window", None)
+    total = model.score(X, sample_weight=weights, **known) * model.mixture_.fit_info["total_weight"]
+    assert model.log_likelihood_ == pytest.approx(total, rel=1e-5, abs=1e-3)
+    np.testing.assert_allclose(model.predict_proba(X, **known).sum(axis=1), 1)

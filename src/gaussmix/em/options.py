@@ -18,7 +18,7 @@ from gaussmix.parameters.layout import Parameters, Statistics
 
 CRITERIA = ("bic", "aic", "icl")
 MAX_ITER = 10_000
-# Errors, bins and windows leave directions in which EM is so slow that the rate which it has seen misleads by this much.
+# Errors, bins and windows leave directions so slow that EM underestimates the gain that remains by this factor.
 _HIDDEN_SLOWNESS = 300
 
 

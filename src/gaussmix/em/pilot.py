@@ -32,7 +32,7 @@ class Pilot:
         self.rows = rows_of(sample, source)
         # Weights that average below 1 are not frequencies.
         frequencies = weights[None] / min(self.mass / self.n, 1) if self.rows.weighted else None
-        is_exact = exact_cells(sample.extras).T[None] if sample.extras else None
+        is_exact = exact_cells(sample.extras).T[None] if {"errors", "bounds"} & sample.extras.keys() else None
         self.scales = scales = Scales(values.T[None], frequencies, is_exact)
         for is_unfit, fault in (scales.is_huge, "too large"), (scales.is_tiny, "too close together"):
             if is_unfit.any():

@@ -54,8 +54,8 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         A class whose rows cannot support so many gets fewer.
     covariance_type : str or sequence of str, default="auto"
         A family, as for `GaussianMixture`. All the classes share what it shares, so "tied" with one component is linear
-        discriminant analysis. Under the prior, "auto" chooses among VVV, EEE and VVI by their evidence. Without it,
-        BIC chooses among all 14.
+        discriminant analysis. Under the prior, "auto" is VVV, or VVI with no more rows than columns. Without it, BIC
+        chooses among all 14.
     prior : "auto" or None, default="auto"
         "auto" draws the covariances toward their average over all the classes, as far as the evidence asks. None is
         plain maximum likelihood.

@@ -17,7 +17,7 @@ from gaussmix.inference.uncertainty import Bootstrap
 from gaussmix.moments.bootstrap import bootstrap_moments
 from gaussmix.moments.fit import MomentOptions, MomentResult, fit_sketch, make_sketch
 from gaussmix.moments.guide import pilot_size
-from gaussmix.moments.sketch import Sketch
+from gaussmix.moments.sketch import Sketch, require_plain
 from gaussmix.parameters.families import Family
 from gaussmix.progress import Progress
 
@@ -241,6 +241,7 @@ class MomentMixture(MixtureEstimator):
         return self._finish(sketch, fit_sketch(sketch, options, rng, expected), rows.dtype, early, expected)
 
     def _bootstrap(self, rows: Rows, count: int, rng: np.random.Generator) -> Bootstrap:
+        require_plain(rows)
         return bootstrap_moments(rows, self.mixture_, self.covariance_type_, self.sketch_, count, rng)
 
     def _finish(

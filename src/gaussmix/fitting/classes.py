@@ -32,9 +32,6 @@ from gaussmix.search.selection import Selection
 
 _MOST_COMPONENTS = 5  # that "auto" tries for a class, as mclust does
 _LEAST_ROWS = 10  # for each component, where a class's number is chosen; with fewer, chance makes groups
-# The prior moves a component's own matrix as near to the pooled one as the evidence asks, which is what the families
-# between those two are for. Criteria would charge for every steadied parameter, and so choose too simple a family.
-_WITH_A_PRIOR = ("VVV", "EEE", "VVI")
 
 
 class ClassFit(NamedTuple):
@@ -45,8 +42,11 @@ class ClassFit(NamedTuple):
 def _families(options: Options, n: int, d: int) -> list[Family]:
     if not is_auto(options.covariance_type):
         return resolve_families(options.covariance_type, d)
-    families = resolve_families(_WITH_A_PRIOR if options.has_prior and d > 1 else "auto", d)
-    return [family for family in families if not (family.full and n <= d)]
+    if not options.has_prior:
+        return [family for family in resolve_families("auto", d) if not (family.full and n <= d)]
+    # The prior moves each matrix as near to the pooled one as the evidence asks, which is what simpler families are
+    # for. A criterion would charge for every steadied parameter, and choose a family that classifies worse.
+    return resolve_families("V" if d == 1 else "VVV" if n > d else "VVI", d)
 
 
 def _filled(rows: ArrayRows, means: Array) -> Array:
@@ -60,7 +60,7 @@ def _filled(rows: ArrayRows, means: Array) -> Array:
 def _components_within(parts: Sequence[ArrayRows], options: Options, rng: np.random.Generator) -> list[Array]:
     """Each row's component within its class, from a fit to the class alone.
 
-    Those fits are diagonal unless a family was named, since a matrix costs so much that BIC would hide a class's groups.
+    Those fits are diagonal unless a family was named: BIC charges so much for a matrix that it would hide groups.
     """
     counts = component_counts(options.n_components, np.inf) or list(range(1, _MOST_COMPONENTS + 1))
     kind = "diag" if is_auto(options.covariance_type) else options.covariance_type
@@ -88,6 +88,10 @@ def _start(parts: Sequence[ArrayRows], labels: Sequence[Array], pilot: Pilot, fu
     return shrunk(statistics, 0.5 / len(values), pooled(statistics)), sizes
 
 
+def _starts(families: Sequence[Family], origins: Sequence[Statistics]) -> list[Start]:
+    return [Start(family, EFFORT.steps, own.in_layout(family.layout)) for family in families for own in origins]
+
+
 def fit_classes(rows: ArrayRows, classes: Array, options: Options, rng: np.random.Generator) -> ClassFit:
     """`classes` counts from 0, with −1 for an unlabelled row. Every row counts, and every class has one."""
     survey, families = rows.survey, _families(options, rows.n_rows, rows.n_columns)
@@ -96,11 +100,16 @@ def fit_classes(rows: ArrayRows, classes: Array, options: Options, rng: np.rando
     statistics, sizes = _start(parts, _components_within(parts, options, rng), pilot, any(f.full for f in families))
     labelled = LabelledRows(rows, classes, sizes)
     settings = options.settings(pilot, survey.mass, survey.n_observations, "Fitting")
-    starts = [Start(family, EFFORT.steps, statistics.in_layout(family.layout)) for family in families]
     rough = replace(settings, tolerance=EFFORT.tolerance, retune_tolerance=EFFORT.retune_tolerance)
+    origins = [statistics]
+    if (classes < 0).any():
+        # A free matrix bends toward whichever rows it has, so EM would keep the first guess at the unlabelled ones.
+        simpler = resolve_families(["VVI", "EEE"] if statistics.layout.full else "EEI", rows.n_columns)
+        fits = run_tuned_em(labelled, pilot, _starts(simpler, [statistics]), rough)
+        origins += [fit.statistics for fit in fits if not fit.failed]
+    starts = _starts(families, origins)
     selection = Selection("bic", survey.mass).with_fits(run_tuned_em(labelled, pilot, starts, rough))
-    ranked = selection.ranked(finished=False)
-    best = max(ranked, key=lambda fit: fit.log_evidence) if options.has_prior else ranked[0]
+    best = selection.ranked(finished=False)[0]
     # Where components overlap, the last digits are many steps away and change no row's class.
     start = best.resumed(options.max_iter)._replace(least_gain=EFFORT.price * EFFORT.least_misfit)
     (fit,) = run_tuned_em(labelled, pilot, [start], settings)

@@ -28,6 +28,11 @@ from gaussmix.parameters.noise import Noise
 FORMAT_VERSION = 1
 
 
+def require_plain(rows: Rows) -> None:
+    if not rows.is_plain:
+        raise ValueError("The method of moments cannot use errors, bounds or a window. Use GaussianMixture.")
+
+
 def _block_sums(e_step: type[EStep], functions: Factors, block: Block) -> Summary:
     if block.has_gaps:
         refuse_gaps(block.values[counted_weights(block) > 0])
@@ -202,8 +207,7 @@ class Sketch:
             return self
         rows = as_rows(X, sample_weight, like=(self.feature_names, d))
         check_columns(rows, d, self.feature_names, "Sketch")
-        if not rows.is_plain:
-            raise ValueError("The method of moments cannot use errors, bounds or a window. Use GaussianMixture.")
+        require_plain(rows)
         sums, mass, n_rows = rows.reduce(
             functools.partial(_block_sums, choose_e_step(rows), self._as_factors()), n_functions * (2 + d / 6)
         )
