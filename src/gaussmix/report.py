@@ -14,9 +14,10 @@ from gaussmix.plot.files import blank_panel, tolerating_glyphs
 from gaussmix.plot.fits import draw_selection, draw_trace
 from gaussmix.plot.mixtures import separations
 from gaussmix.plot.profile import profiles
-from gaussmix.text.describe import Section, column_names, count, headline, listed, sections
+from gaussmix.text.describe import Section, column_names, headline, sections
 from gaussmix.text.findings import fits_section
 from gaussmix.text.render import html_table, html_warnings
+from gaussmix.words import count, listed
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; }

@@ -37,8 +37,8 @@ from gaussmix.inference.findings import Findings
 from gaussmix.inference.likelihood_ratio import check_testable, likelihood_ratio_tests
 from gaussmix.progress import Progress
 from gaussmix.search.effort import EFFORT
-from gaussmix.text.describe import count, listed
 from gaussmix.text.render import as_text
+from gaussmix.words import count, listed
 
 
 def _column_names(text: str, known: list[str]) -> list[str]:

@@ -33,8 +33,8 @@ from gaussmix.distribution.mixture import Mixture
 from gaussmix.files import ManyModelsError
 from gaussmix.memory import require_memory
 from gaussmix.progress import Progress
-from gaussmix.text.describe import count, listed
 from gaussmix.text.render import as_text as summary
+from gaussmix.words import count, listed
 
 
 def _load(path: Path) -> Mixture | Models:

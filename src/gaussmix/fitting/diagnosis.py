@@ -19,7 +19,7 @@ from gaussmix.notices import DegenerateFitWarning, NotConverged, OutlierWarning,
 from gaussmix.parameters.criteria import bic_penalty
 from gaussmix.parameters.noise import Noise
 from gaussmix.search.selection import Selection
-from gaussmix.text.describe import count
+from gaussmix.words import count
 
 _MOST_NAMED = 10
 

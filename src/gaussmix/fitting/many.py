@@ -21,11 +21,12 @@ from gaussmix.notices import DegenerateFitWarning, OutlierWarning
 from gaussmix.parameters.families import Family, resolve_families
 from gaussmix.progress import Progress
 from gaussmix.search.effort import EFFORT
-from gaussmix.text.describe import count
+from gaussmix.words import count, some
 
 MOST_ROWS = 4000  # in a set of a batch. Beyond it Python's share of a fit is small, and a search on a sample pays.
 _MOST_SETS = 1024  # in a batch. Its slowest set holds up the rest, and each of its steps visits them all.
 _MOST_VALUES = 2**20  # of a batch's rows, and of its models' parameters, which bounds the memory
+_MOST_NAMED = 5
 _WHY = "Each model keeps its own warnings."
 
 type Outcome = Mixture | ValueError
@@ -145,10 +146,6 @@ def fit_many(
     return [found[i] for i in range(len(sets))]
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
 def warnings_of_many(outcomes: Sequence[Outcome], names: Sequence[str]) -> list[Warning]:
     """One for all the sets that have no fit, one for those with a doubtful fit, and one for those that lost rows."""
     fitted = [(name, own._fit) for name, own in zip(names, outcomes, strict=True) if isinstance(own, Mixture)]
@@ -157,11 +154,13 @@ def warnings_of_many(outcomes: Sequence[Outcome], names: Sequence[str]) -> list[
     trimmed = [name for name, fit in fitted if "outlier_fraction" in fit and fit["warnings"]]
     found: list[Warning] = []
     if failed:
-        which, (name, error) = _some([name for name, _ in failed]), failed[0]
+        which, (name, error) = some([name for name, _ in failed], _MOST_NAMED), failed[0]
         cause = f"For {name}: {error}" if len(failed) > 1 else error
         found.append(UserWarning(f"Could not fit {count(len(failed), 'data set')}: {which}. {cause}"))
     if doubtful:
-        found.append(DegenerateFitWarning(f"The fit is degenerate or has not converged in {_some(doubtful)}. {_WHY}"))
+        found.append(
+            DegenerateFitWarning(f"The fit is degenerate or has not converged in {some(doubtful, _MOST_NAMED)}. {_WHY}")
+        )
     if trimmed:
-        found.append(OutlierWarning(f"Wild rows were set aside in {_some(trimmed)}. {_WHY}"))
+        found.append(OutlierWarning(f"Wild rows were set aside in {some(trimmed, _MOST_NAMED)}. {_WHY}"))
     return found

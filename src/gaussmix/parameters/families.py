@@ -7,6 +7,7 @@ import numpy as np
 
 from gaussmix.arrays import Array
 from gaussmix.parameters.layout import Layout
+from gaussmix.words import listed
 
 CODES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 _ALIASES = {"spherical": "VII", "diag": "VVI", "tied": "EEE", "full": "VVV", "E": "EEV", "V": "VVV"}
@@ -121,7 +122,7 @@ class Family:
         phrases = []
         for freedom in "equal", "varying":
             if words := [part for part, value in parts.items() if value == freedom]:
-                phrases.append(f"{freedom} " + " and ".join(filter(None, [", ".join(words[:-1]), words[-1]])))
+                phrases.append(f"{freedom} {listed(words)}")
         return ("ellipsoidal, " if orientation else "axis-aligned, ") + ", ".join(phrases)
 
 

@@ -1,28 +1,46 @@
 """A histogram whose bins follow the data's own: its rounding, or its intervals. An exact value has equal bounds."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from gaussmix.arrays import Array
 from gaussmix.plot.style import GREY
 
-_MOST = 0.75  # of the rows, whose values settle the grid
+_MOST_ROWS = 0.75  # A grid that holds this share is not refined for the rest.
+_MOST_COMMON = 30  # values, from which the grid is found
 
 
 def _grid(column: Array) -> tuple[float, float]:
     """A point of the grid that most values were rounded to, and its step. A few may have come from other units."""
     values, counts = np.unique(column, return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    mode, common = values[order[0]], values[order[: 1 + np.searchsorted(counts[order].cumsum(), _MOST * len(column))]]
-    if len(common) > 1:
-        steps = (common - mode) / (step := np.diff(np.sort(common)).min())
-        if np.allclose(steps, steps.round(), rtol=0, atol=0.01):
-            return mode, step
-    return mode, np.diff(values).min(initial=np.inf)
+    common, step = values[np.argsort(-counts, kind="stable")[:_MOST_COMMON]], np.inf
+
+    def on_grid(points: Array, step: float) -> Array:
+        return np.abs(((points - common[0]) / step + 0.5) % 1 - 0.5) < 0.01 if step < np.inf else points == common[0]
+
+    for count in range(2, len(common) + 1):
+        finer = np.diff(np.sort(common[:count])).min()
+        if on_grid(common[:count], finer).all() and (finer > step / 1.01 or on_grid(column, step).mean() < _MOST_ROWS):
+            step = finer
+    is_sound = step < np.inf and on_grid(column, step).mean() > 0.5
+    return common[0], step if is_sound else np.diff(values).min(initial=np.inf)
 
 
-def bin_edges(lows: Array, highs: Array, mass: float, span: tuple[float, float], deviation: float, most: int) -> Array:
-    """The rows' own bins, if all are in a few. Otherwise fine enough for the components, and whole steps wide."""
+def bin_edges(
+    lows: Array,
+    highs: Array,
+    mass: float,
+    span: tuple[float, float],
+    deviation: float,
+    most: int,
+    cuts: Sequence[float],
+) -> Array:
+    """The rows' own bins, if all are in a few. Otherwise fine enough for the components, and whole steps wide.
+
+    Without steps, an edge falls on the first of the `cuts` or on a detection limit.
+    """
     (low, high), ends = span, np.unique([lows, highs])
     ends, exact = ends[np.isfinite(ends)], lows[lows == highs]
     if not len(exact) and 1 < len(ends) <= 4 * most:
@@ -32,6 +50,8 @@ def bin_edges(lows: Array, highs: Array, mass: float, span: tuple[float, float],
     if (high - low) / 1000 < step < high - low:
         width = step * max(1, round(width / step))
         low = point - step / 2 - width * np.ceil((point - low) / width)
+    elif len(cuts := [*cuts, *highs[np.isinf(lows)][:1], *lows[np.isinf(highs)][:1]]):
+        low = cuts[0] - width * np.ceil((cuts[0] - low) / width)
     return low + width * np.arange(int((high - low) / width) + 2)
 
 

@@ -82,7 +82,13 @@ class Scene:
         lows, highs = (column, column) if self.bounds is None else self.bounds[seen, :, j].T
         if weights.sum() > 40 or (lows < highs).any():
             edges = bin_edges(
-                lows, highs, weights.sum(), (low, high), float(np.median(deviations)), 30 if compact else 200
+                lows,
+                highs,
+                weights.sum(),
+                (low, high),
+                float(np.median(deviations)),
+                30 if compact else 200,
+                self._cuts(j),
             )
             # Under a window, the rows are only part of what the curve describes.
             shares = weights / weights.sum() * self._share_within_window(marginal, j)
@@ -91,7 +97,7 @@ class Scene:
             ax.plot(
                 exact, np.zeros(len(exact)), "|", color=INK, alpha=0.5, markersize=14, label=None if top else "data"
             )
-        for i, end in enumerate(() if self.window is None else self.window[:, j][np.isfinite(self.window[:, j])]):
+        for i, end in enumerate(self._cuts(j)):
             ax.axvline(end, color=GREY, linewidth=1, label=None if i else "window")
         if truth is not None:
             ax.plot(grid, truth.pdf(grid), color=GREY, linewidth=2.5, alpha=0.7, label="truth")
@@ -116,6 +122,9 @@ class Scene:
                 top, peak if broad.all() else min(2 * peak, total.max()), 0 if truth is None else truth.pdf(grid).max()
             ),
         )
+
+    def _cuts(self, j: int) -> list[float]:
+        return [] if self.window is None else [end for end in self.window[:, j] if np.isfinite(end)]
 
     def _share_within_window(self, marginal: Mixture, j: int) -> float:
         return 1.0 if self.window is None else float(np.diff(marginal.cdf(self.window[:, j]))[0])
@@ -144,8 +153,8 @@ class Scene:
             ax.scatter(across[own], up[own], s=1.3 * size, c=colours[own], marker=shape, **ring)
         if self.bounds is not None:
             self._draw_bins(ax, x, y)
-        for line, j in ((ax.axvline, x), (ax.axhline, y)) if self.window is not None else ():
-            for end in self.window[:, j][np.isfinite(self.window[:, j])]:  # type: ignore[index]
+        for line, j in (ax.axvline, x), (ax.axhline, y):
+            for end in self._cuts(j):
                 line(end, color=GREY, linewidth=1)
         outlines = ellipses(self.mixture.marginal([x, y]))
         ax.add_collection(LineCollection(outlines, colors=[colour(c) for c in range(len(outlines))], linewidths=1.2))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from gaussmix.arrays import Array
 from gaussmix.parameters.families import Family
 from gaussmix.text.described import Described, Spread, Uncertainty
+from gaussmix.words import count, some
 
 _METHODS = {"moments": "the kernel method of moments", "bayes": "variational Bayes"}
 
@@ -31,14 +31,6 @@ def printable(text: str) -> str:
 
 def column_names(mixture: Described) -> list[str]:
     return [printable(name) for name in mixture.feature_names or (f"x{j + 1}" for j in range(mixture.means.shape[1]))]
-
-
-def count(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _rounded(value: float, spread: float) -> str:
@@ -93,8 +85,7 @@ def headline(mixture: Described) -> list[str]:
     elif strength := info.get("prior_strength"):
         lines.append(_steadying(Family(name, d), k, strength))
     if columns := [column_names(mixture)[j] for j in info.get("rounded_columns", [])]:
-        some = ", ".join(columns[:6]) + (f" and {len(columns) - 6} more" if len(columns) > 6 else "")
-        lines.append(f"Some variances were kept from being finer than the data's rounding, in {some}.")
+        lines.append(f"Some variances were kept from being finer than the data's rounding, in {some(columns, 6)}.")
     if names := info.get("unsupported_families"):
         lines.append(f"Did not try {', '.join(names)}, which need more rows than columns.")
     if names := info.get("dropped_families"):

@@ -24,6 +24,7 @@ from gaussmix.data.tables.rows import FileRows
 from gaussmix.data.tables.saved import SavedText, copy_first_sheet, refuse_other_formats
 from gaussmix.data.tables.sql import Database, blaming
 from gaussmix.data.tables.text import TextTable
+from gaussmix.words import some
 
 IN_MEMORY_BYTES = 2**29  # Numbers that take more than this are streamed.
 _MOST_DESCRIBED = 50  # columns
@@ -56,14 +57,10 @@ def expand(patterns: Sequence[Any]) -> list[str]:
     return names
 
 
-def _listed(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 def _position(table: Table, name: str) -> int:
     if name not in table.names:
         close = difflib.get_close_matches(name, table.names, 1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"It has: {_listed(table.names)}."
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has: {some(table.names)}."
         raise ValueError(f"{table.label} has no column {name!r}. {hint}")
     return table.names.index(name)
 
@@ -99,17 +96,16 @@ class Files:
             if name not in aside and (columns or name not in first.left_out)
         ]
         if not chosen:
-            raise ValueError(f"No column of numbers is left to fit in {first.label}. It has: {_listed(first.names)}.")
+            raise ValueError(f"No column of numbers is left to fit in {first.label}. It has: {some(first.names)}.")
         for table in self.tables[1:] if not columns else ():
             if extra := [name for name in table.names if name not in first.names and name not in table.left_out]:
                 raise ValueError(
-                    f"{table.label} does not match {first.label}: it also has {_listed(extra)}. Pass --columns to "
-                    "choose."
+                    f"{table.label} does not match {first.label}: it also has {some(extra)}. Pass --columns to choose."
                 )
         self.features = [[_position(table, name) for name in chosen] for table in self.tables]
         self.names = tuple(chosen) if first.named or len(chosen) < len(first.names) - len(first.left_out) else None
         if not columns and (unused := [f"{name} ({why})" for name, why in first.left_out.items() if name not in aside]):
-            self.notes.append(f"Left out {_listed(unused)}.")
+            self.notes.append(f"Left out {some(unused)}.")
         if not columns and (odd := [f"{name} ({first.doubts[name]}?)" for name in chosen if name in first.doubts]):
             self.notes.append(f"Fitted as measurements: {', '.join(odd)}. Leave out any that is not (--exclude).")
         return self
@@ -119,7 +115,7 @@ class Files:
         names = [self.tables[0].names[j] for j in self.features[0]]
         for name in columns:
             if self.tables[0].names[_position(self.tables[0], name)] not in names:
-                raise ValueError(f"--log names {name!r}, which is not among the fitted columns: {_listed(names)}.")
+                raise ValueError(f"--log names {name!r}, which is not among the fitted columns: {some(names)}.")
         self.logs = [tuple(sorted(set(map(names.index, columns))))] * len(self.tables)
         self.names = tuple(f"log({name})" if name in columns else name for name in names)
 
@@ -132,7 +128,7 @@ class Files:
             names = [table.names[j] for j in self.features[i]]
             for name in partners:
                 if table.names[_position(table, name)] not in names:
-                    raise ValueError(f"{name!r} has {kind}, but is not among the fitted columns: {_listed(names)}.")
+                    raise ValueError(f"{name!r} has {kind}, but is not among the fitted columns: {some(names)}.")
                 if names.index(name) in self.logs[i]:
                     raise ValueError(f"{name!r} cannot have both {kind} and its log taken.")
             self.features[i] = self.features[i] + [_position(table, partners.get(name, name)) for name in names]
@@ -173,7 +169,7 @@ class Files:
 
     def describe(self) -> str:
         names = (self.tables[0].names[j] for j in self.features[0])
-        return _listed([f"log({name})" if j in self.logs[0] else name for j, name in enumerate(names)], _MOST_DESCRIBED)
+        return some([f"log({name})" if j in self.logs[0] else name for j, name in enumerate(names)], _MOST_DESCRIBED)
 
     def pieces(self, weights: str | None, only: int | None = None) -> list[Piece]:
         # Text that would not fit is parsed once, into a temporary Parquet file.
