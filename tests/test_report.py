@@ -49,3 +49,10 @@ def test_every_estimator_writes_a_report(name, faithful, tmp_path):
     model.report(faithful, tmp_path / "fit.html")
     page = (tmp_path / "fit.html").read_text("utf-8")
     assert "Classes" in page and f"{name}(" in page and ("2 against 3" in page) == (name == "GaussianMixture")
+
+
+def test_a_report_does_not_replace_the_data(faithful, tmp_path):
+    pd.DataFrame(faithful, columns=["a", "b"]).to_csv(path := tmp_path / "own.csv", index=False)
+    with pytest.raises(ValueError, match="not an HTML page"):
+        gaussmix.GaussianMixture().fit(path).report(path, path)
+    assert path.read_text().startswith("a,b")

@@ -20,8 +20,8 @@ class FileNotice(UserWarning):
 class DegenerateFitWarning(UserWarning):
     """A component rests on too few rows, or on one value of a rounded column.
 
-    It is also raised when a much better fit was passed over for that reason, and when missing values leave a parameter
-    undetermined. The message names the cause.
+    It is also raised when a much better fit was passed over for that reason, and when missing values, errors, bins or a
+    window leave a parameter undetermined. The message names the cause.
 
     Examples
     --------

@@ -100,3 +100,23 @@ def test_the_table_the_tests_and_the_classes(cli, faithful_csv, faithful):
     assert sorted(order, key=page.index) == order
     predicted = read(cli("predict", "m.json", faithful_csv, "--probabilities")[1])
     np.testing.assert_allclose(predicted[["probability_0", "probability_1"]], r)
+
+
+def test_groups_match_however_a_program_wrote_their_numbers(cli, sites):
+    table = sites.assign(site=np.arange(272) % 2)
+    table.to_csv("whole.csv", index=False)
+    table.assign(site=table.site.where(table.index > 0)).to_parquet("floats.parquet")
+    cli("fit", "whole.csv", "--by", "site", "-k", 2, "-o", "m.json")
+    assert read(cli("predict", "m.json", "floats.parquet")[1]).component.isna().sum() == 1
+    status, _, notices = cli("predict", "m.json", "sites.csv")
+    assert status == 1 and "No site in sites.csv has a model" in notices
+
+
+def test_bayes_takes_few_rows_and_few_values(cli):
+    pd.DataFrame({"site": ["a"] * 5 + ["b"] * 60, "x": [1, 2, 3, 5, 9] + [10, 20] * 30}).to_csv("d.csv", index=False)
+    status, out, notices = cli("fit", "d.csv", "--by", "site", "--method", "bayes")
+    assert (
+        status == 0
+        and "Warning" not in notices
+        and read(out).groupby("site").weight.sum().tolist() == pytest.approx([1, 1])
+    )

@@ -27,7 +27,7 @@ def test_a_step_and_the_scores_match_the_formulas(d, gaps, kind, are_matrices):
     X, errors, covariances = observed(truth, 70, are_matrices)
     X[:, 1:] = punched(X[:, 1:], gaps, 0)
     settings = {**oracle.start_at(truth, kind), "reg_covar": 0, "solver": "em", "tol": 0, "max_iter": 1}
-    with pytest.warns(UserWarning, match="did not converge|degenerate"):
+    with pytest.warns(UserWarning, match="did not converge|degenerate|not determined"):
         model = GaussianMixture(**settings).fit(X, errors=errors)
     weights, means, spreads = oracle.deconvolution_step(truth, X, covariances)
     np.testing.assert_allclose(model.weights_, weights, rtol=1e-9)
@@ -125,3 +125,14 @@ def test_what_would_ignore_errors_refuses_them(faithful):
         GaussianMixture(device="cuda").fit(faithful, errors=0.1)
     with pytest.raises(ValueError, match="cannot use errors"):
         MomentMixture(2, random_state=0).fit(faithful).bootstrap(faithful, 9, errors=0.1)
+
+
+def test_labels_say_whose_errors_are_whose(faithful):
+    table, model = pd.DataFrame(faithful, columns=["x", "y"]), GaussianMixture()
+    expected = model.fit(table, errors=[0.1, 3]).mixture_
+    for errors in pd.Series({"y": 3, "x": 0.1}), table.assign(x=0.1, y=3)[["y", "x"]]:
+        assert model.fit(table, errors=errors).mixture_ == expected
+    assert model.fit(table.assign(ey=3, ex=0.1), errors={"x": "ex", "y": "ey"}).mixture_ == expected
+    np.testing.assert_allclose(
+        model.fit(da.from_array(faithful), errors=[0.1, 3]).covariances_, expected.covariances, rtol=1e-4
+    )

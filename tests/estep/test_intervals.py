@@ -9,7 +9,7 @@ import pytest
 from helpers import punched
 from scipy import integrate, optimize, special
 
-from gaussmix import GaussianMixture, Mixture, plot
+from gaussmix import DegenerateFitWarning, GaussianMixture, Mixture, plot
 from gaussmix.kernels.intervals import accumulate_intervals
 from gaussmix.kernels.tiles import NO_WEIGHTS
 
@@ -153,3 +153,54 @@ def test_a_table_of_bins_on_the_command_line(cli):
 )
 def test_windows_on_the_command_line(cli, faithful_csv, options, message):
     assert message in "".join(cli("fit", faithful_csv, *options.split())[1:])
+
+
+def test_a_group_beyond_a_limit_is_given_no_mean_or_width():
+    X = Mixture([0.6, 0.4], [0, 5], [1, 1]).sample(500, 0)[0]
+    lows, highs, model = np.where(X < 3, -np.inf, X), np.maximum(X, 3), GaussianMixture(2, random_state=0)
+    with pytest.warns(DegenerateFitWarning, match="Component 0 lies beyond a limit"):
+        model.fit(lows, upper=highs)
+    errors = model.bootstrap(lows, 19, upper=highs).standard_errors
+    assert (
+        np.isnan(errors["means"]).ravel().tolist() == np.isnan(errors["covariances"]).ravel().tolist() == [True, False]
+    )
+
+
+@pytest.mark.parametrize(
+    ("X", "settings", "message"),
+    [
+        (np.arange(6), {"upper": np.arange(1, 7), "sample_weight": [0, 500, 0, 100, 200, 100]}, "than the bins"),
+        (np.random.default_rng(0).normal(size=200), {"errors": 3}, "narrower than the errors"),
+        (np.random.default_rng(0).exponential(size=500), {"window": (0, None)}, "extrapolations"),
+    ],
+)
+def test_what_the_rows_cannot_tell_is_named(X, settings, message):
+    with pytest.warns(DegenerateFitWarning, match=message):
+        GaussianMixture(1 + ("upper" in settings), random_state=0).fit(X, **settings)
+
+
+@pytest.mark.filterwarnings("ignore:.*extrapolations")
+@pytest.mark.parametrize("seed", range(6))
+def test_a_peak_on_a_slope_is_found(seed):
+    truth, rng = Mixture([5 / 29, 24 / 29], [3, -2], [0.25, 6.25]), np.random.default_rng(seed)
+    X = np.r_[rng.normal(3, 0.5, 500), rng.normal(-2, 2.5, 2400)]
+    X = X[(X > 0) & (X < 6)]
+    model = GaussianMixture("auto", random_state=0).fit(X, window=(0, 6))
+    assert model.n_components_ == 2
+    assert model.log_likelihood_ > (truth.logpdf(X) - np.log(np.diff(truth.cdf([0, 6])))).sum() - 0.5
+
+
+@pytest.mark.filterwarnings("ignore:.*extrapolations")
+def test_float32_rounding_moves_no_value_past_its_bound():
+    X, model = np.array([0.7, 1.1, 2.3, 3.1]), GaussianMixture()
+    np.testing.assert_allclose(model.fit(np.float32(X), upper=X).means_, [[1.8]], rtol=1e-6)
+    assert model.fit(np.float32(X), window=(0.7, None)).converged_
+
+
+def test_logs_of_concentrations_under_a_detection_limit(cli):
+    values = np.exp(np.random.default_rng(0).normal(size=2000))
+    rows = np.column_stack([np.where(values < 0.8, 0, values), np.maximum(values, 0.8)])
+    np.savetxt("lab.csv", rows, delimiter=",", header="low,high", comments="")
+    assert cli("fit", "lab.csv", "--upper", "low=high", "--log", "low", "-o", "m.json")[0] == 0
+    mixture = Mixture.load("m.json")
+    np.testing.assert_allclose([mixture.means.item(), mixture.variances.item()], [0, 1], atol=0.08)

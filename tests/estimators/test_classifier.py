@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import punched
 from sklearn.datasets import load_digits, load_iris, load_wine, make_moons
@@ -62,3 +63,20 @@ def test_minus_one_is_a_class_beside_only_one_other():
     assert MixtureClassifier(1).fit(X, np.where(y == 0, -1, 1)).predict(X[[0, 99]]).tolist() == [-1, 1]
     with pytest.raises(ValueError, match="at least two classes"):
         MixtureClassifier().fit(X, np.full(150, -1))
+
+
+@pytest.mark.parametrize("blank", ["-1", -1, None, np.nan, pd.NA])
+def test_every_way_to_leave_out_a_label(blank):
+    X, y = load_iris(return_X_y=True)
+    labels = pd.Series(np.array(["a", "b", "c"], object)[y], dtype=object)
+    labels[::2] = blank
+    assert MixtureClassifier(1).fit(X, labels).classes_.tolist() == ["a", "b", "c"]
+
+
+def test_components_that_only_line_up_along_a_correlation_are_not_kept():
+    rng = np.random.default_rng(0)
+    X = np.r_[
+        rng.normal(size=(70, 2)) @ rng.normal(size=(2, 25)) + 0.3 * rng.normal(size=(70, 25)), rng.normal(size=(70, 25))
+    ]
+    model = MixtureClassifier(random_state=0).fit(X, np.arange(140) // 70)
+    assert [own.n_components for own in model.mixtures_] == [1, 1]

@@ -162,8 +162,11 @@ def _fit_one(files: Files, source: Source, request: Request, outputs: Outputs, n
             _draw(findings, rows, outputs, title, notes + hints)
     if outputs.as_json:
         show_json(mixture._document())
-    elif not is_standard_output(outputs.table):
-        show(as_text(mixture, findings.uncertainty, False, findings.sections()))
+    text = as_text(mixture, findings.uncertainty, False, findings.sections())
+    if not (outputs.as_json or is_standard_output(outputs.table)):
+        show(text)
+    elif findings.tests is not None:  # Standard output is taken, and the tests may be nowhere else.
+        print(text, file=sys.stderr)
     for line in *(f"Warning: {warning}" for warning in mixture.fit_info["warnings"]), *hints:
         notice(line)
 
@@ -181,7 +184,7 @@ def _fit_many(files: Files, source: Source, request: Request, outputs: Outputs) 
         from gaussmix.fitting.many_bayes import bayes_method
 
         options = request.bayes_options(EFFORT.few)
-        method = bayes_method(options, BayesPriors())
+        method = bayes_method(options, BayesPriors(), may_lower=request.k == "auto")
     else:
         method = em_method(options := request.em_options())
     with Progress() as progress:
@@ -208,6 +211,8 @@ def run(source: Source, request: Request, outputs: Outputs) -> None:
     prior = request.em_options().prior if request.method == "em" else None
     if is_standard_output(outputs.model):
         outputs = replace(outputs, model=None, as_json=True)
+    if outputs.as_json and is_standard_output(outputs.table):
+        raise ValueError("The model and the table cannot both go to standard output. Name a file for one.")
     check_ending(outputs.plot, PICTURE_ENDINGS, "--plot")
     names = expand(source.data)
     check_outputs(

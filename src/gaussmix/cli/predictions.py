@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix.arrays import Array
+from gaussmix.cli.console import notice
 from gaussmix.cli.many import Models, rows_by_group
 from gaussmix.data.known import with_extras
 from gaussmix.data.rows.array import ArrayRows
@@ -14,6 +15,7 @@ from gaussmix.data.rows.block import Block, counted_weights
 from gaussmix.data.tables.reader import Files
 from gaussmix.distribution.mixture import Mixture
 from gaussmix.estep.base import EStep
+from gaussmix.words import some
 
 _WHOLE_NUMBERS = ("component", "group")
 
@@ -79,7 +81,9 @@ class ManyPredictor:
         self._models = models
         self._predictors = {key: Predictor(mixture, with_probabilities) for key, mixture in models.fitted.items()}
         self._prefixes = {key: "" if key.column is None else f"{key.column}_" for key in self._predictors}
-        names = (self._prefixes[key] + name for key, own in self._predictors.items() for name in own.names)
+        self._places = {name: j for j, name in enumerate(models.columns)}
+        keys = sorted(self._predictors, key=lambda key: self._places.get(key.column or "", 0))
+        names = (self._prefixes[key] + name for key in keys for name in self._predictors[key].names)
         self.names = list(dict.fromkeys(names))
         self.whole_numbers = {prefix + name for prefix in self._prefixes.values() for name in _WHOLE_NUMBERS}
 
@@ -88,12 +92,18 @@ class ManyPredictor:
         if not isinstance(rows, ArrayRows):
             raise ValueError("A file of many models needs data that fits in memory. Split the file.")
         groups: dict = {None: slice(None)} if by is None else rows_by_group(files.labels(by, only=i))
+        known = {key.group for key in self._predictors}
+        if unknown := [repr(name) for name in groups if name not in known]:
+            if len(unknown) == len(groups) and len(files.tables) == 1:
+                raise ValueError(f"No {by} in {files.tables[i].label} has a model: it has {some(unknown)}.")
+            notice(f"There is no model for the {by} {some(unknown)}.")
         found = {name: np.full(rows.n_rows, np.nan) for name in self.names}
-        places = {name: j for j, name in enumerate(self._models.columns)}
         for key, predictor in self._predictors.items():
             if key.group in groups:
                 members = groups[key.group]
-                values = rows.values[members] if key.column is None else rows.values[members][:, [places[key.column]]]
+                values = (
+                    rows.values[members] if key.column is None else rows.values[members][:, [self._places[key.column]]]
+                )
                 for name, line in predictor.lines(predictor.density.e_step(ArrayRows(values)), Block(values)).items():
                     if (name := self._prefixes[key] + name) in found:
                         found[name][members] = line

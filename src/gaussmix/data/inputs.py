@@ -161,6 +161,8 @@ def known_rows(
         d = rows.n_columns // 2
     else:
         rows = as_rows(X, sample_weight, n_jobs, like)
+        if isinstance(extra, Mapping) and isinstance(rows, ArrayRows) and rows.names:
+            rows, extra = _parted(rows, kind, extra)
         d = rows.n_columns
     if rows.on_device or str(device or "cpu") != "cpu":
         raise ValueError("errors, upper and window are not supported on the GPU. Use the CPU.")
@@ -171,27 +173,60 @@ def known_rows(
     return with_extras(wide, d, names, None if extra is None else kind, known.window, checks_window=like is None)
 
 
+def _parted(rows: ArrayRows, kind: str, partners: Mapping[str, str]) -> tuple[Rows, Array]:
+    """A table's features, and the columns that `partners` names for them. A feature with none is exact."""
+    names, values = list(rows.names or ()), rows.take(np.arange(rows.n_rows))
+    if unknown := [name for name in (*partners, *partners.values()) if name not in names]:
+        raise ValueError(f"{kind} names {unknown[0]!r}, but the table has no such column.")
+    kept = [name for name in names if name in partners or name not in partners.values()]
+    extra = values[:, [names.index(partners.get(name, name)) for name in kept]]
+    if kind == "errors":
+        extra[:, [name not in partners for name in kept]] = 0.0
+    return ArrayRows(values[:, [names.index(name) for name in kept]], rows.weights, tuple(kept), rows.n_jobs), extra
+
+
+def _in_order(extra: Any, names: Sequence[str] | None) -> Array:
+    """As an array. Where it is labelled with the features' own names, those say which is which."""
+    if np.ndim(extra) == 2 and not isinstance(extra, np.ndarray):
+        table, labels = _values_and_names(extra)
+        values = table[:].astype(table.dtype)
+    else:
+        values, labels = np.asanyarray(extra), tuple(extra.keys()) if hasattr(extra, "keys") else None
+    is_labelled = labels is not None and names is not None and len(labels) == len(names) and set(labels) == set(names)
+    return values[..., [(labels or ()).index(name) for name in names or ()]] if is_labelled else values
+
+
 def _beside(rows: Rows, kind: str, extra: Any) -> Rows:
     """The rows, followed by the columns of `extra`."""
     if isinstance(extra, Mapping | str):
-        raise ValueError(f"{kind} can name columns only of files, as {{'x': 'x_{kind}'}}. Pass the numbers themselves.")
+        raise ValueError(
+            f"{kind} can name columns only of files and tables, as {{'x': 'x_{kind}'}}. Pass the numbers themselves."
+        )
+    given, n, d = (
+        extra if hasattr(extra, "__dask_graph__") else _in_order(extra, rows.names),
+        rows.n_rows,
+        rows.n_columns,
+    )
+    if kind == "errors" and isinstance(given, np.ndarray) and given.shape in ((), (d,)) and (n, d) != (given.size, 1):
+        given = np.broadcast_to(given, (n, d))  # the same for every row
     if hasattr(rows, "beside"):
-        return rows.beside(extra, kind)
+        return rows.beside(given, kind)
     if not isinstance(rows, ArrayRows):
         raise ValueError(
             f"These files do not fit in memory, so {kind} must name their columns, as {{'x': 'x_{kind}'}}."
         )
-    is_table = np.ndim(extra) == 2 and not isinstance(extra, np.ndarray)
-    values = unmasked(_values_and_names(extra)[0][:] if is_table else np.asanyarray(extra))
-    n, d = rows.n_rows, rows.n_columns
-    if values.shape == (n,) and d == 1:
-        values = values[:, None]
-    elif kind == "errors" and values.shape in ((), (d,)):  # the same for every row
-        values = np.broadcast_to(values, (n, d))
+    own, values = rows.take(np.arange(n)), unmasked(np.asanyarray(given))
+    values = values[:, None] if values.shape == (n,) and d == 1 else values
     check_extra_shape(kind, values.shape, n, d)
     if kind == "errors" and values.shape[1:] == (1, 1):  # One column's matrices are variances.
         values = np.sign(values) * np.sqrt(np.abs(values))
-    return ArrayRows(np.hstack([rows.take(np.arange(n)), values.reshape(n, -1)]), rows.weights, None, rows.n_jobs)
+    if kind == "upper" and np.float32 in (
+        rows.dtype,
+        given.dtype,
+    ):  # Bounds that differ only by that rounding are equal.
+        with np.errstate(over="ignore"):
+            values = np.where(own.astype(np.float32) == values.astype(np.float32), own, values)
+    return ArrayRows(np.hstack([own, values.reshape(n, -1)]), rows.weights, None, rows.n_jobs, rows.dtype)
 
 
 def _host_rows(X: Any, sample_weight: Any, n_jobs: int | None, like: ModelColumns | None) -> Rows:

@@ -11,7 +11,7 @@ from gaussmix.arrays import Array
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.base import LARGEST, Rows
 from gaussmix.data.rows.block import column_label
-from gaussmix.data.rows.extras import RowsWithExtras, Shapes, exact_cells, split
+from gaussmix.data.rows.extras import RowsWithExtras, Shapes, blurs, split
 
 _ASYMMETRY = 1e-6  # of an error covariance, in correlations; also how far below 0 their eigenvalues may round
 
@@ -60,7 +60,9 @@ class _Checks(NamedTuple):
             raise ValueError(f"Row {start + row} (counting from 0), {column_label(self.names, column)}: {found}")
 
     def _refuse_outside(self, is_outside: Array, start: int, values: Array) -> None:
-        self._refuse(is_outside, start, "{} is outside the window. Widen it, or leave the row out.", values)
+        assert self.window is not None
+        problem = "{} is outside the window, from {} to {}. Widen it, or leave the row out."
+        self._refuse(is_outside, start, problem, values, *(np.broadcast_to(end, values.shape) for end in self.window))
 
     def plain(self, wide: Array, start: int) -> Array:
         if self.window is not None:
@@ -110,7 +112,12 @@ def with_extras(
 ) -> Rows:
     """`wide` has d columns of values, and then those of the `kind`: "errors", "upper" or None."""
     box = checked_window(window, d, names)
-    checks = _Checks(d, names, box if checks_window else None)
+    checked = box if checks_window else None
+    if checked is not None and wide.dtype is np.float32:  # A value at the edge may have been rounded past it.
+        with np.errstate(over="ignore"):
+            ends = np.array([checked, checked.astype(np.float32)])
+        checked = np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
+    checks = _Checks(d, names, checked)
     if kind == "errors":
         shapes: Shapes = {"errors": (d,) if wide.n_columns == 2 * d else (d, d)}
         prepare = checks.errors
@@ -120,7 +127,7 @@ def with_extras(
         return RowsWithExtras(wide, shapes, box, names, (d, prepare)) if shapes or box is not None else wide
     # Rows in memory are prepared once. Extras that say nothing are dropped, which leaves the ordinary fit.
     values = prepare(wide.take(np.arange(wide.n_rows)), 0)
-    if shapes and exact_cells(split(values, d, shapes)[1])[~np.isnan(values[:, :d])].all():
+    if shapes and not blurs(split(values, d, shapes)[1])[~np.isnan(values[:, :d])].any():
         values, shapes = values[:, :d], {}
     rows = ArrayRows(values, wide.weights, None if shapes else names, wide.n_jobs)
     return RowsWithExtras(rows, shapes, box, names) if shapes or box is not None else rows

@@ -10,7 +10,7 @@ from gaussmix.arrays import Array, read_only
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.base import Rows, Sample
 from gaussmix.data.rows.block import column_label
-from gaussmix.data.rows.extras import exact_cells, rows_of
+from gaussmix.data.rows.extras import blurs, rows_of
 from gaussmix.em.scales import Scales
 from gaussmix.kernels.linalg import whiteners
 from gaussmix.kernels.partition import group_statistics
@@ -32,7 +32,7 @@ class Pilot:
         self.rows = rows_of(sample, source)
         # Weights that average below 1 are not frequencies.
         frequencies = weights[None] / min(self.mass / self.n, 1) if self.rows.weighted else None
-        is_exact = exact_cells(sample.extras).T[None] if {"errors", "bounds"} & sample.extras.keys() else None
+        is_exact = (blurs(sample.extras) == 0).T[None] if {"errors", "bounds"} & sample.extras.keys() else None
         self.scales = scales = Scales(values.T[None], frequencies, is_exact)
         for is_unfit, fault in (scales.is_huge, "too large"), (scales.is_tiny, "too close together"):
             if is_unfit.any():

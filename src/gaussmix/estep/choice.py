@@ -78,7 +78,7 @@ def choose_e_step(rows: Rows, full: bool = False, with_noise: bool = False) -> t
     if full and not support.takes_matrices:
         raise ValueError(
             f"Rows with {_kind_of_observation(rows)} need an axis-aligned covariance: 'diag', 'spherical', EII, EEI, "
-            "VEI or EVI."
+            "VEI or EVI. Set covariance_type (--covariance) to one of them, or to 'auto'."
         )
     if with_noise and not support.takes_noise:
         raise ValueError(f"Rows with {_kind_of_observation(rows)} cannot have a noise component.")

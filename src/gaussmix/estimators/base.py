@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -334,6 +335,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         from gaussmix.report import write_report
 
         mixture = self.mixture_
+        if Path(path).is_file() and Path(path).suffix.lower() not in (".html", ".htm"):
+            raise ValueError(f"{path} exists, and is not an HTML page. Write the report to another name.")
         known = Known(errors, upper, mixture._fit.get("window"))
         rows = mixture._rows(X, sample_weight, self.n_jobs, None, type(self).__name__, known)
         if rows.on_device:

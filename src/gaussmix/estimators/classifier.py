@@ -32,10 +32,13 @@ def _in_memory(rows: Rows) -> ArrayRows:
 
 def _encoded(y: Array, counts: Array) -> tuple[Array, Array]:
     """The classes of the rows that count, and each such row's number among them, or −1."""
-    is_labelled = y != -1 if y.dtype.kind not in "US" else y != "-1"
-    check_classification_targets(y[is_labelled] if is_labelled.any() else y)
+    is_given = np.array([label is not None and str(label) not in ("nan", "<NA>") for label in y.tolist()], bool)
+    is_labelled = is_given & ~np.isin(y.astype(str), ["-1", "-1.0"])
+    if is_labelled.any():
+        with np.errstate(invalid="ignore"):
+            check_classification_targets(np.array(y[is_labelled].tolist()) if y.dtype == object else y[is_labelled])
     if len(np.unique(y[is_labelled])) < 2:  # As in y = ±1, it can only be the other class.
-        is_labelled[:] = True
+        is_labelled = is_given
     classes, numbers = np.unique(y[is_labelled & counts], return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"A classifier needs rows of at least two classes, but got {len(classes)} class.")
@@ -51,6 +54,7 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
     ----------
     n_components : int, sequence of int or "auto", default="auto"
         The number of components for each class. BIC chooses within a sequence, class by class, and "auto" is 1 to 5.
+        If 1 is allowed, more are kept only where they classify rows that are left out better.
         A class whose rows cannot support so many gets fewer.
     covariance_type : str or sequence of str, default="auto"
         A family, as for `GaussianMixture`. All the classes share what it shares, so "tied" with one component is linear
@@ -118,7 +122,7 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         X : array_like or table or path
             The rows, as (n, d). NaN is a missing value.
         y : array_like of shape (n,)
-            The labels. -1 marks an unlabelled row, unless there is only one other label.
+            The labels. A missing one marks an unlabelled row, and so does -1 unless there is only one other label.
         sample_weight : array_like of shape (n,), default=None
             Frequencies: a row of weight 2 counts as two rows.
 
@@ -132,7 +136,7 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         if y is None:  # The wording is scikit-learn's, which its estimator checks match.
             raise ValueError("MixtureClassifier requires y to be passed, but the target y is None.")
         options = Options(self.n_components, self.covariance_type, prior=self.prior, noise=False)
-        rows, y = _in_memory(as_rows(X, sample_weight, self.n_jobs)), column_or_1d(y, warn=True)
+        rows, y = _in_memory(as_rows(X, sample_weight, self.n_jobs)), column_or_1d(np.asarray(y), warn=True)
         if len(y) != rows.n_rows:
             raise ValueError(f"X has {rows.n_rows} rows, but y has {len(y)} labels.")
         rows.require_observations()
@@ -180,6 +184,22 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         whole = self._whole()
         rows = _in_memory(whole._rows(X, None, self.n_jobs, owner=type(self).__name__))
         return np.add.reduceat(whole._density.responsibilities(rows), self._firsts, axis=1)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logs of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array_like or table or path
+            The rows, as (n, d), with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray of shape (n, c)
+            Natural logarithms, which are −inf below about −708.
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> Array:
         """Each row's likeliest class.

@@ -306,9 +306,9 @@ class GaussianMixture(MixtureEstimator, sklearn.mixture.GaussianMixture):
     def likelihood_ratio_tests(self, X: Any, n_replicates: int = 999, sample_weight: Any = None) -> dict[str, Any]:
         """Test k components against k + 1, by the parametric bootstrap.
 
-        Each k of a sequence `n_components` is tested but the last. A single k is tested, and "auto" goes up from 1
-        until a p-value is over 0.05. If there are several families, the criterion's choice is the one tested. The
-        estimator need not be fitted.
+        A sequence `n_components` is tested step by step, from its least k to its greatest.
+        A single k is tested, and "auto" goes up from 1 until a p-value is over 0.05. If there are several families, the
+        criterion's choice is the one tested. The estimator need not be fitted.
 
         Parameters
         ----------

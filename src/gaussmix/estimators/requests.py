@@ -49,12 +49,19 @@ def fit_each(
     estimator: Any, datasets: Any, sample_weights: Any, options: Options, method: Method, rng: np.random.Generator
 ) -> list[Mixture | None]:
     """The work of both estimators' `fit_many`."""
-    if isinstance(datasets, str | Mapping) or hasattr(datasets, "columns") or not np.iterable(datasets):
+    if (
+        isinstance(datasets, str | Mapping)
+        or hasattr(datasets, "columns")
+        or hasattr(datasets, "groups")
+        or not np.iterable(datasets)
+    ):
         raise TypeError(
             f"fit_many takes a sequence of data sets, but got one {type(datasets).__name__}. Pass a list, such as "
             "[table[name] for name in table]."
         )
     datasets = list(datasets)
+    if datasets and (np.isscalar(datasets[0]) and not isinstance(datasets[0], str)):
+        raise TypeError("fit_many takes a sequence of data sets, but got a sequence of numbers. Use fit for one set.")
     weights = [None] * len(datasets) if sample_weights is None else list(sample_weights)
     if len(weights) != len(datasets):
         raise ValueError(f"There are {len(datasets)} data sets, but sample_weights has {len(weights)} entries.")

@@ -41,6 +41,8 @@ def adapt(rows: Rows, options: Options, rng: np.random.Generator) -> tuple[Fit, 
     if options.has_background or options.starter is not None:
         cause = "noise=True" if options.has_background else "init_params"
         raise ValueError(f"{cause} cannot be used with a Mixture as the prior, which the fit starts from.")
+    if rows.window is not None:
+        raise ValueError("A window cannot be used with a Mixture as the prior.")
     check_columns(rows, background.n_features, background.feature_names, "the prior")
     rows.require_observations()
     choose_e_step(rows, family.full)

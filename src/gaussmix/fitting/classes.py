@@ -15,10 +15,12 @@ from gaussmix.checks import is_auto
 from gaussmix.data.rows.array import ArrayRows
 from gaussmix.data.rows.labelled import LabelledRows, only
 from gaussmix.distribution.mixture import Mixture
+from gaussmix.em.mstep.choice import maximised
 from gaussmix.em.options import Options, component_counts
 from gaussmix.em.pilot import GLANCE, Pilot
-from gaussmix.em.records import Fit, Start
-from gaussmix.em.tuning.stages import run_tuned_em
+from gaussmix.em.records import Fit, Settings, Start
+from gaussmix.em.tuning.stages import run_tuned_em, tuning_for
+from gaussmix.estep.density import Density
 from gaussmix.fitting.fit import check_request
 from gaussmix.fitting.many import fit_many
 from gaussmix.fitting.many_em import em_method
@@ -31,6 +33,7 @@ from gaussmix.search.partitions import pooled, shrunk
 from gaussmix.search.selection import Selection
 
 _MOST_COMPONENTS = 5  # that "auto" tries for a class, as mclust does
+_FOLDS = 4
 _LEAST_ROWS = 10  # for each component, where a class's number is chosen; with fewer, chance makes groups
 
 
@@ -88,6 +91,29 @@ def _start(parts: Sequence[ArrayRows], labels: Sequence[Array], pilot: Pilot, fu
     return shrunk(statistics, 0.5 / len(values), pooled(statistics)), sizes
 
 
+def _held_out_loss(
+    parts: Sequence[ArrayRows], labels: Sequence[Array], family: Family, pilot: Pilot, settings: Settings
+) -> float:
+    """Brier's score on rows left out in turn. More components can describe a class better and yet classify worse."""
+    loss, folds = 0.0, []
+    for own in labels:  # A component's first row is never left out, so that it keeps one.
+        ranks = np.argsort(np.argsort(own, kind="stable")) - np.searchsorted(np.sort(own), own)
+        folds.append(np.where(ranks > 0, ranks % _FOLDS, -1))
+    for fold in range(_FOLDS):
+        kept = [only(part, own != fold) for part, own in zip(parts, folds, strict=True)]
+        kept_labels = [own[places != fold] for own, places in zip(labels, folds, strict=True)]
+        statistics, sizes = _start(kept, kept_labels, pilot, family.full)
+        tuning = tuning_for(family, statistics, pilot, sum(part.survey.n_observations for part in kept), settings)
+        density = Density(maximised(family, statistics, settings, tuning))
+        for j, (part, own) in enumerate(zip(parts, folds, strict=True)):
+            if (own == fold).any():
+                left_out = only(part, own == fold)
+                misses = np.add.reduceat(density.responsibilities(left_out), sizes.cumsum() - sizes, axis=1)
+                misses[:, j] -= 1
+                loss += ((misses**2).sum(axis=1) * (1 if left_out.weights is None else left_out.weights)).sum()
+    return loss
+
+
 def _starts(families: Sequence[Family], origins: Sequence[Statistics]) -> list[Start]:
     return [Start(family, EFFORT.steps, own.in_layout(family.layout)) for family in families for own in origins]
 
@@ -97,9 +123,12 @@ def fit_classes(rows: ArrayRows, classes: Array, options: Options, rng: np.rando
     survey, families = rows.survey, _families(options, rows.n_rows, rows.n_columns)
     check_request(rows, families, replace(options, n_components=int(classes.max()) + 1))
     parts, pilot = [only(rows, classes == j) for j in range(classes.max() + 1)], Pilot.draw(rows, GLANCE, rng)
-    statistics, sizes = _start(parts, _components_within(parts, options, rng), pilot, any(f.full for f in families))
-    labelled = LabelledRows(rows, classes, sizes)
     settings = options.settings(pilot, survey.mass, survey.n_observations, "Fitting")
+    labels, ones = _components_within(parts, options, rng), [np.zeros(part.n_rows, np.intp) for part in parts]
+    if 1 in (component_counts(options.n_components, np.inf) or [1]) and any(map(np.any, labels)):
+        labels = min(ones, labels, key=lambda own: _held_out_loss(parts, own, families[-1], pilot, settings))
+    statistics, sizes = _start(parts, labels, pilot, any(family.full for family in families))
+    labelled = LabelledRows(rows, classes, sizes)
     rough = replace(settings, tolerance=EFFORT.tolerance, retune_tolerance=EFFORT.retune_tolerance)
     origins = [statistics]
     if (classes < 0).any():

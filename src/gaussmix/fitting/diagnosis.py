@@ -14,7 +14,9 @@ from gaussmix.em.records import Degeneracy, Fit
 from gaussmix.em.tuning.degeneracy import NO_ROWS, ONE_ROW
 from gaussmix.estep.base import EStep
 from gaussmix.estep.density import Density
-from gaussmix.fitting.undetermined import find_undetermined
+from gaussmix.estep.intervals import window_share
+from gaussmix.fitting.undetermined import find_unobserved
+from gaussmix.fitting.unresolved import find_unresolved
 from gaussmix.notices import DegenerateFitWarning, NotConverged, OutlierWarning, range_edge_warnings
 from gaussmix.parameters.criteria import bic_penalty
 from gaussmix.parameters.noise import Noise
@@ -22,6 +24,7 @@ from gaussmix.search.selection import Selection
 from gaussmix.words import count
 
 _MOST_NAMED = 10
+_LEAST_WITHIN_WINDOW = 0.15  # of a component. With less, the rows do not reach its point of inflection.
 
 
 def _place(row: Array) -> str:
@@ -79,7 +82,7 @@ def _degeneracy(fit: Fit, selection: Selection, rows: Rows, pilot: Pilot, option
 
 
 def _undetermined(fit: Fit, rows: Rows) -> str | None:
-    if (found := find_undetermined(rows, fit.family, fit.params)) is None:
+    if (found := find_unobserved(rows, fit.family, fit.params)) is None:
         return None
     if found.means.any():
         component, column = np.argwhere(found.means)[0]
@@ -91,6 +94,33 @@ def _undetermined(fit: Fit, rows: Rows) -> str | None:
         cure, others = "Use 'diag'", int(found.covariances.sum()) // 2 - 1
     also = f", nor are {others} more like it" if others else ""
     return f"Hardly any row of component {component} {cause} is not determined{also}. {cure}, or do not read it."
+
+
+def _unresolved(fit: Fit, rows: Rows) -> str | None:
+    if not rows.extra_shapes or not (found := find_unresolved(rows, fit.family, fit.params))[1].any():
+        return None
+    means, variances = found
+    component, column = np.argwhere(means if means.any() else variances)[0]
+    if means.any():
+        cause = "lies beyond a limit in {}, so its mean and its width there are"
+    else:
+        cause = f"is narrower than the {'bins' if 'bounds' in rows.extra_shapes else 'errors'} in {{}}, so its width is"
+    also = f", nor are {variances.sum() - 1} more like it" if variances.sum() > 1 else ""
+    where = cause.format(column_label(rows.names, column))
+    return f"Component {component} {where} not determined{also}. Read its weight, but not those figures."
+
+
+def _extrapolated(fit: Fit, rows: Rows) -> str | None:
+    if rows.window is None:
+        return None
+    factors = Density(fit.params).factors
+    shares = np.array([window_share(factors[c : c + 1], rows.window) for c in range(fit.k)]) / fit.params.weights
+    if shares.min() > _LEAST_WITHIN_WINDOW:
+        return None
+    return (
+        f"Only {100 * shares.min():.2g}% of component {shares.argmin()} lies within the window. It describes the rows "
+        "there, but its mean, its width and all the weights are extrapolations."
+    )
 
 
 def convergence_warnings(fit: Fit, options: Options) -> list[Warning]:
@@ -108,7 +138,12 @@ def convergence_warnings(fit: Fit, options: Options) -> list[Warning]:
 def find_warnings(
     fit: Fit, selection: Selection, rows: Rows, pilot: Pilot, counts: list[int] | None, options: Options
 ) -> list[Warning]:
-    messages = _degeneracy(fit, selection, rows, pilot, options), _undetermined(fit, rows)
+    messages = (
+        _degeneracy(fit, selection, rows, pilot, options),
+        _undetermined(fit, rows),
+        _unresolved(fit, rows),
+        _extrapolated(fit, rows),
+    )
     found: list[Warning] = [DegenerateFitWarning(message) for message in messages if message]
     return found + convergence_warnings(fit, options) + range_edge_warnings(fit.k, counts)
 

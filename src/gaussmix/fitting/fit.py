@@ -162,6 +162,10 @@ def _searched(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
         asked = [family for family in asked if not family.full]
     if not rows.is_plain and is_auto(options.noise):  # A far value may be no more than a large error or a wide bin.
         options = replace(options, noise=False)
+    if rows.window is not None and options.has_prior:  # A component's weight no longer says how many rows it has.
+        if not is_auto(options.prior_strength) and options.prior_strength:
+            raise ValueError("prior_strength cannot be used with a window.")
+        options = replace(options, prior=None)
     # With no more rows than columns a matrix is mostly its prior, yet the criteria would charge for all of it.
     is_wide = is_auto(options.covariance_type) and rows.n_rows <= rows.n_columns
     families = [family for family in asked if not (is_wide and family.full)]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gaussmix.data.rows.base import Rows
 from gaussmix.distribution.mixture import Mixture
 from gaussmix.em.batch import take
 from gaussmix.em.options import Options
@@ -16,11 +17,15 @@ from gaussmix.fitting.many_em import rows_record, searched
 from gaussmix.search.many_moves import SetMoves
 
 
-def bayes_method(options: Options, priors: BayesPriors) -> Method:
+def bayes_method(options: Options, priors: BayesPriors, may_lower: bool = False) -> Method:
+    """With `may_lower`, a set that has fewer rows than components gets one for each row."""
+
+    def fit_one(rows: Rows, rng: np.random.Generator) -> Mixture:
+        most = min(options.n_components, max(rows.survey.n_used, 1)) if may_lower else options.n_components
+        return fit_bayes(rows, replace(options, n_components=most), priors, rng).mixture
+
     check_bayes(options)
-    return Method(
-        lambda rows, rng: fit_bayes(rows, options, priors, rng).mixture, functools.partial(_fit_batch, options, priors)
-    )
+    return Method(fit_one, functools.partial(_fit_batch, options, priors))
 
 
 def _fit_batch(options: Options, priors: BayesPriors, batch: Batch) -> list[Mixture | None]:

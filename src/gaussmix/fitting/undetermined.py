@@ -10,6 +10,7 @@ from gaussmix.data.rows.base import Rows, Summary
 from gaussmix.data.rows.block import Block, counted_weights
 from gaussmix.estep.base import EStep
 from gaussmix.estep.density import Density
+from gaussmix.fitting.unresolved import find_unresolved
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters
 
@@ -30,7 +31,7 @@ def _count_observed(e_step: EStep, in_pairs: bool, block: Block) -> Summary:
     return wins.sum(axis=1), np.array([(seen.T * won) @ seen for won in wins]) if in_pairs else wins @ seen
 
 
-def find_undetermined(rows: Rows, family: Family, params: Parameters) -> Undetermined | None:
+def find_unobserved(rows: Rows, family: Family, params: Parameters) -> Undetermined | None:
     if not rows.survey.n_partial:
         return None
     density = Density(params)
@@ -45,3 +46,15 @@ def find_undetermined(rows: Rows, family: Family, params: Parameters) -> Undeter
     else:  # Any component tells a shared shape.
         covariances = np.broadcast_to(is_lacking.all(axis=0), is_lacking.shape)
     return Undetermined(means, covariances) if means.any() or covariances.any() else None
+
+
+def find_undetermined(rows: Rows, family: Family, params: Parameters) -> Undetermined | None:
+    """Those, and the ones that errors or intervals hide."""
+    found = find_unobserved(rows, family, params)
+    if not rows.extra_shapes:
+        return found
+    means, variances = find_unresolved(rows, family, params)
+    covariances = variances[:, :, None] | variances[:, None] if family.full else variances
+    if found is not None:
+        means, covariances = means | found.means, covariances | found.covariances
+    return Undetermined(means, covariances) if covariances.any() or means.any() else None

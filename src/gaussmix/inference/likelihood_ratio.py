@@ -96,7 +96,7 @@ def likelihood_ratio_tests(
     counts = component_counts(options.n_components, math.inf)
     options = replace(options, covariance_type=family.name, noise=False, progress=None)
     results = []
-    for k in range(1, EFFORT.first_range + 1) if counts is None else counts[:-1] or counts:
+    for k in range(1, EFFORT.first_range + 1) if counts is None else range(counts[0], max(counts[-1], counts[0] + 1)):
         if k < len(X):
             progress.show(f"Testing {k} against {k + 1} components")
             results.append((k, *_test(X, options, family, k, count, rng, rows.n_jobs)))

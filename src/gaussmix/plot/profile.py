@@ -36,6 +36,8 @@ def profiles(model: Any, ax: Axes | None = None, *, columns: Any = None, standar
     """
     mixture, ax = as_mixture(model), panel(ax)
     chosen = most_telling(mixture, _MOST_COLUMNS) if columns is None else mixture._positions(columns)
+    if not chosen:
+        raise ValueError("Name at least one column.")
     means, deviations, k = mixture.means[:, chosen], np.sqrt(mixture.variances[:, chosen]), mixture.n_components
     centres = mixture.weights @ means
     spreads = np.sqrt(mixture.weights @ (deviations**2 + (means - centres) ** 2))

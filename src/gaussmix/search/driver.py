@@ -107,13 +107,13 @@ class Search:
         return max(EFFORT.round_steps * min(self.terms.dearness, 1) * self.step_price(model), least)
 
     def add(self, models: Iterable[Model]) -> None:
-        """Start on these models, from partitions of the rows. One that has no neighbours to help it gets several."""
+        """Start on these models, from partitions of the rows. A lone one gets several, and so do a cheap few."""
         models = [model for model in models if model not in self.cells]
         terms, count = self.terms, 1
-        if len(models) == 1 and not self.cells:
-            family, k = models[0]
-            is_cheap = terms.pilot.n * pass_cost(k, family.layout) < EFFORT.overhead or terms.dearness < 1 / 3
-            count = EFFORT.cheap_starts if is_cheap and k <= EFFORT.few else EFFORT.starts
+        if models and not self.cells:
+            cost, k = sum(pass_cost(k, family.layout) for family, k in models), max(k for _, k in models)
+            is_cheap = terms.pilot.n * cost < EFFORT.overhead or (terms.dearness < 1 / 3 and len(models) == 1)
+            count = EFFORT.cheap_starts if is_cheap and k <= EFFORT.few else EFFORT.starts if len(models) == 1 else 1
         count *= terms.n_init
         self.race(
             [
@@ -183,6 +183,8 @@ class Search:
             behind = max(selection.value(cell.fits[0]) - to_beat, 0) / 2
             is_contender = behind < sampling_noise(model) * self.nat + cell.stake
             # Under the bound a spare component empties, so the winner's moves reach the other sizes too.
+            # Under a window, a slope that was fitted as a peak can leave a smaller model far behind.
+            is_contender |= self.terms.rows.window is not None and cell.failures == 0 and model[1] < winner.k
             if (behind == 0 if selection.criterion == BOUND else is_contender) and model[1] > 1:
                 starts += self._own_moves(model, cell, behind)
             if (is_contender or self.terms.serves_all) and not cell.has_seeded and (allowed or len(self.cells) > 1):
@@ -213,6 +215,8 @@ class Search:
         if is_alone and family.code == "VVV":
             proposals += moves.relabelled(1 / (1 + turn))
         found = [proposal.statistics for proposal in proposals if proposal.gain > least(1)]
+        if turn == 0 and self.terms.rows.window is not None:
+            found += moves.as_backgrounds()
         if (cell.first_evidence - best.log_evidence) / self.mass > least(1):
             found += self._fresh(model, self.terms.n_init)
         # Under a prior, the optima that only this finds were no better on new rows.

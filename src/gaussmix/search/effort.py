@@ -32,6 +32,7 @@ class Effort:
     swaps: int = 3  # single swaps in a round; more share its trip through Python, but are seldom the one
     neighbours: int = 4  # that each component may merge with, which keeps the pairs from growing as k²
     steps: int = 100  # for a trial, which only has to be ranked
+    slow_steps: int = 500  # instead, under errors, bins or a window, which hide much of what EM needs
     brief_steps: int = 12  # for a fit that is only there to be merged back down
     tolerance: float = 0.02  # nats: enough to rank optima
     retune_tolerance: float = 3.0  # nats; the evidence hardly depends on the tuning
@@ -45,6 +46,7 @@ class Effort:
     last_growth: float = 1.5  # of k in the last round of cuts, which can then choose whom to cut; the others double
     growth_steps: int = 2  # between doublings; the last size gets the rest
     set_rounds: int = 3  # of moves on many small sets at once; after the second, under one in a hundred still gains
+    background_contrast: float = 4  # in variance, between a slope and the rows, and between the rows' groups and peaks
     junk_guess: float = 0.2  # the noise's share in a start; EM moves it quickly either way
     rough_components: int = 16  # enough to tell dense regions from thin ones, whatever the groups
     speck: int = 8  # rows; a rough component with fewer is a chance huddle of junk

@@ -52,6 +52,11 @@ class SetSearch:
             return climb_heaviest_first(self.rows, starts, settings)
         return climb_in_stages(self.rows, self.scales, starts, settings, most_stages)
 
+    def _likelihoods(self, fits: Fits) -> tuple[Array, Array]:
+        """Which fits are sound and need no prior; and what such fits are ranked by, as in `Fit.is_preferred_to`."""
+        is_plain = ~fits.is_degenerate & (fits.tunings.strengths == 0) & (fits.log_evidences > -np.inf)
+        return is_plain & (self.criterion != BOUND), fits.log_likelihoods - fits.rounding_costs
+
     def _race(self, model: Model, proposals: Sequence[SetProposals]) -> Array:
         """Run EM from the proposals, keep what is better, and return the sets that gained a distinct optimum."""
         sets, statistics = SetProposals.joined(proposals, model[1])
@@ -63,14 +68,19 @@ class SetSearch:
             to_rival = (1 - slack) * held.objectives + slack * np.maximum(held.log_evidences, -1e300)
             starts = starts._replace(targets=to_rival[sets])
         fits = self._climb(starts, self._rough, TRIAL)
-        order = np.lexsort((-fits.log_evidences, sets))
-        fits = take(fits, order[np.append(True, np.diff(sets) > 0)])
+        firsts, is_plain, likelihoods = np.append(True, np.diff(sets) > 0), *self._likelihoods(fits)
+        has_plain_leader = is_plain[np.lexsort((-fits.log_evidences, sets))[firsts]][firsts.cumsum() - 1]
+        ranks = np.where(has_plain_leader, np.where(is_plain, likelihoods, -np.inf), fits.log_evidences)
+        fits = take(fits, np.lexsort((-ranks, sets))[firsts])
         sets = fits.lineup.sets
         if held is None:
             self.best[model] = fits
             return sets
+        (is_plain, likelihoods), (was_plain, before) = self._likelihoods(fits), self._likelihoods(held)
         with np.errstate(invalid="ignore"):  # Both may have failed.
-            gains = fits.log_evidences - held.log_evidences[sets]
+            gains = np.where(
+                is_plain & was_plain[sets], likelihoods - before[sets], fits.log_evidences - held.log_evidences[sets]
+            )
         if len(better := np.flatnonzero(gains > 0)):
             self.best[model] = put(held, sets[better], take(fits, better))
         return sets[gains > EFFORT.distinct * self.nats[sets]]

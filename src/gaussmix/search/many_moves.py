@@ -15,6 +15,7 @@ from gaussmix.kernels.linalg import factors_of, whiteners
 from gaussmix.kernels.merge import merge_costs, merged
 from gaussmix.kernels.partition import group_statistics, kmeans
 from gaussmix.kernels.places import place_rows
+from gaussmix.kernels.statistics import WEIGHT_FLOOR
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Layout, Statistics
 from gaussmix.search.effort import EFFORT
@@ -67,12 +68,13 @@ class SetMoves:
         """Each set's mean and covariance."""
         return self._statistics(self.rows, self.rows.owners, 1, layout)
 
-    def _steadied(self, statistics: Statistics, sets: Array, pseudo_rows: float) -> Statistics:
+    def _steadied(self, statistics: Statistics, sets: Array, pseudo_rows: float | Array) -> Statistics:
         """Drawn toward each model's pooled covariance, and above the floor."""
         k, covariances = len(statistics) // len(sets), statistics.covariances
         pooled = (along(statistics.weights, covariances) * covariances).reshape(-1, k, *covariances.shape[1:]).sum(1)
         shares = pseudo_rows / self.rows.survey.n_observations[sets]
         result = shrunk(statistics, shares.repeat(k), pooled.repeat(k, axis=0))
+        np.maximum(result.weights, WEIGHT_FLOOR, out=result.weights)
         result.variances[:] += self.scales.floor[sets, :-1].repeat(k, axis=0)
         return result
 
@@ -104,7 +106,10 @@ class SetMoves:
         """As (sets, pairs), what it would cost to merge each pair within each set's components."""
         sets, family = fits.lineup.sets, fits.lineup.families[0]
         firsts = np.arange(0, len(statistics), len(statistics) // len(sets))
-        judged = self._steadied(statistics, sets, family.d + 1 if family.full else 1)
+        own_rows = family.d + 1 if family.full else 1
+        judged = self._steadied(
+            statistics, sets, own_rows if family.own_share else self.rows.survey.n_observations[sets]
+        )
         costs = merge_costs(judged, (firsts[:, None, None] + pairs).reshape(-1, 2), np.zeros(self.d))
         return np.nan_to_num(costs.reshape(len(sets), -1), nan=0.0)
 

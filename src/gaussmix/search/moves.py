@@ -235,6 +235,17 @@ class Moves:
                 start[[c]], start[[other]] = trio[[1 - nearer]], merged(trio, np.array([[nearer, 2]]), self.floor)
                 yield Proposal(start, gains[c] - costs[nearer])
 
+    def as_backgrounds(self) -> Iterator[Statistics]:
+        """Each of the widest components made wider still, and the others narrower: peaks on a slope.
+
+        Under a window, that is a tail whose centre may lie outside, where no partition of the rows would put it.
+        """
+        for c in np.argsort(-np.log(self.statistics.variances + self.floor).sum(axis=1))[: EFFORT.swaps].tolist():
+            start = self.statistics.copy()
+            start.covariances[:] /= EFFORT.background_contrast
+            start.covariances[c] = EFFORT.background_contrast * self.pilot.deviations**2
+            yield start
+
     def relabelled(self, share: float) -> Iterator[Proposal]:
         """A random share of the rows moved to where they would fit best once the covariances had followed them.
 

@@ -83,7 +83,7 @@ class Strategy:
             sample = ArrayRows(sample.values, sample.weights, sample.names, sample.n_jobs, np.float32)
         dearness = 1.0 if pilot.complete else (sample.n_rows / self.rows.n_rows) ** EFFORT.sample_discount
         steps, serves_all = (
-            min(options.max_iter, EFFORT.steps),
+            min(options.max_iter, EFFORT.steps if sample.is_plain else EFFORT.slow_steps),
             self.counts is not None and not (self.is_single or self.is_bayesian),
         )
         terms = Terms(

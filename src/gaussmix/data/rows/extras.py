@@ -27,12 +27,12 @@ def check_extra_shape(kind: str, shape: tuple[int, ...], n: int, d: int) -> None
         raise ValueError(f"{kind} has shape {shape}, but needs {wanted}.")
 
 
-def exact_cells(extras: Mapping[str, Array]) -> Array:
-    """As (n, d), the values that have no error, or whose bounds are equal."""
+def blurs(extras: Mapping[str, Array]) -> Array:
+    """As (n, d): each value's error, or the width of its interval. It is 0 where the value is exact."""
     if "bounds" in extras:
-        return extras["bounds"][:, 0] == extras["bounds"][:, 1]
+        return extras["bounds"][:, 1] - extras["bounds"][:, 0]
     errors = extras["errors"]
-    return (errors if errors.ndim == 2 else np.diagonal(errors, axis1=1, axis2=2)) == 0
+    return errors if errors.ndim == 2 else np.sqrt(np.abs(np.diagonal(errors, axis1=1, axis2=2)))
 
 
 def split(wide: Array, d: int, shapes: Shapes) -> tuple[Array, dict[str, Array]]:

@@ -43,14 +43,15 @@ class Piece:
             weights = split_weights(values, self.weighted)[1]
             if weights is not None and (bad := ~(weights >= 0)).any():
                 raise ValueError(self.table.complaint(self.first_row + int(bad.argmax()), self.columns[-1], "a weight"))
-            for j in self.logs:
-                if (bad := values[:, j] <= 0).any():
-                    row = self.first_row + int(bad.argmax())
-                    raise ValueError(self.table.complaint(row, self.columns[j], "above 0, so it has no log"))
-                values[:, j] = np.log(values[:, j])
-            values[:, self.zeros] = 0.0
             if self.table.open_ended:
                 values[np.abs(values) == OPEN_END] *= np.inf
+            for j in self.logs:  # A lower bound of 0 is an open end of the logs.
+                if self.columns[j] not in self.table.open_ended and (bad := values[:, j] <= 0).any():
+                    row = self.first_row + int(bad.argmax())
+                    raise ValueError(self.table.complaint(row, self.columns[j], "above 0, so it has no log"))
+                with np.errstate(divide="ignore"):
+                    values[:, j] = np.log(np.maximum(values[:, j], 0))
+            values[:, self.zeros] = 0.0
         return values
 
 

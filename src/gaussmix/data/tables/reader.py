@@ -129,8 +129,10 @@ class Files:
             for name in partners:
                 if table.names[_position(table, name)] not in names:
                     raise ValueError(f"{name!r} has {kind}, but is not among the fitted columns: {some(names)}.")
-                if names.index(name) in self.logs[i]:
-                    raise ValueError(f"{name!r} cannot have both {kind} and its log taken.")
+                if kind == "errors" and names.index(name) in self.logs[i]:
+                    raise ValueError(
+                        f"The errors of {name!r} are not those of its log. Put the log and its errors in the file."
+                    )
             self.features[i] = self.features[i] + [_position(table, partners.get(name, name)) for name in names]
             self.logs[i] += tuple(len(names) + j for j in self.logs[i])
         has_partner = np.array([name in partners for name in names])
@@ -139,10 +141,13 @@ class Files:
         self.names = self.names and self.names * 2
 
     def labels(self, name: str, only: int | None = None) -> Array:
-        """A column as text, with "" for an empty cell."""
+        """A column as text, with "" for an empty cell. 1.0 is 1, and True is true, whatever program saved them."""
         parts = []
         for table in self.tables if only is None else [self.tables[only]]:
-            query = f"SELECT coalesce(trim(c{_position(table, name)}::VARCHAR), '') AS label FROM {table.relation()}"
+            text = f"coalesce(trim(c{_position(table, name)}::VARCHAR), '')"
+            whole = rf"regexp_replace({text}, '^(-?\d+)[.,]0$', '\1')"
+            label = f"CASE WHEN lower({text}) IN ('true', 'false') THEN lower({text}) ELSE {whole} END"
+            query = f"SELECT {label} AS label FROM {table.relation()}"
             with blaming(table.label):
                 parts.append(self.database.connection.execute(query).fetchnumpy()["label"].astype(str))
         return np.concatenate(parts)
