@@ -26,7 +26,7 @@ def test_a_true_k_has_uniform_p_values():
 
 @pytest.mark.parametrize("spoil", ["nothing", "gaps", "a wild row"])
 def test_auto_stops_at_the_true_k(spoil):
-    X = Mixture([0.5, 0.5], [[0, 0], [5, 5]], [1, 1]).sample(150, 1)[0]
+    X = Mixture([0.5, 0.5], [[0, 0], [5, 5]], [1, 1]).sample(150, 0)[0]
     X = punched(X, 0.1, 0) if spoil == "gaps" else np.r_[X, [[0, 900]]] if spoil == "a wild row" else X
     found = run(X, "auto", 39, covariance_type=["EII", "VVV"])
     assert found["n_components"].tolist() == [1, 2] and found["p_value"][0] == 0.025

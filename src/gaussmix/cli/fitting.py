@@ -157,12 +157,13 @@ def _fit_one(files: Files, source: Source, request: Request, outputs: Outputs, n
             table = {name: column.tolist() for name, column in findings.table().items()}
             write_table(table, checked_rows_output(outputs.table, "--table"))
         if outputs.plot or outputs.report:
-            more = f" and {len(files.tables) - 1} more" if len(files.tables) > 1 else ""
-            title = f"Gaussian mixture of {Path(files.tables[0].label).name}{more}"
+            others = f" and {len(files.tables) - 1} more" if len(files.tables) > 1 else ""
+            title = f"Gaussian mixture of {Path(files.tables[0].label).name}{others}"
             _draw(findings, rows, outputs, title, notes + hints)
     if outputs.as_json:
         show_json(mixture._document())
-    text = as_text(mixture, findings.uncertainty, False, findings.sections())
+    more = findings.sections() if outputs.table or request.test_replicates else []
+    text = as_text(mixture, findings.uncertainty, False, more)
     if not (outputs.as_json or is_standard_output(outputs.table)):
         show(text)
     elif findings.tests is not None:  # Standard output is taken, and the tests may be nowhere else.
