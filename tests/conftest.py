@@ -7,6 +7,7 @@ from helpers import ROOT
 from hypothesis import HealthCheck, settings
 
 os.environ["MPLBACKEND"] = "agg"
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"  # Its idle threads would spin on the cores that other workers need.
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
