@@ -97,14 +97,16 @@ def many_components(folder):
     """diagonal fits to speech, beside one iteration of scikit-learn's"""
     train, test = _speech(folder)
     GaussianMixture(128, covariance_type="diag", max_iter=2).fit(train)  # compiling
-    row("k", "gaussmix s", "log-density", "one scikit-learn iteration s")
+    row("k", "default s", "log-density", "max_iter=6, noise=False s", "log-density", "one scikit-learn iteration s")
     for k in 512, 2048:
-        seconds, model = timed(GaussianMixture(k, covariance_type="diag", random_state=0).fit, train)
-        one, two = (
-            timed(sklearn.mixture.GaussianMixture(**start_at(model.mixture_, "diag"), max_iter=steps).fit, train)[0]
-            for steps in (1, 2)
-        )
-        row(k, seconds, f"{model.score(test):.2f}", two - one)
+        cells = []
+        for settings in {}, {"max_iter": 6, "noise": False}:
+            seconds, model = timed(GaussianMixture(k, covariance_type="diag", random_state=0, **settings).fit, train)
+            cells += [seconds, f"{model.score(test):.2f}"]
+        # This start costs scikit-learn nothing. It is overridden by the given values in any case.
+        start = {**start_at(model.mixture_, "diag"), "init_params": "random_from_data", "tol": 0}
+        one, three = (timed(sklearn.mixture.GaussianMixture(**start, max_iter=steps).fit, train)[0] for steps in (1, 3))
+        row(k, *cells, (three - one) / 2)
 
 
 def loop_over_k():

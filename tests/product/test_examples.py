@@ -12,7 +12,7 @@ from helpers import ROOT
 EXPECTED = {
     "anomalies": r"\[2.0, 54\]: \d\d.\d% [^:]*\n\[2.0, 85\]: 0.0% .*an anomaly",
     "em_story": r"-2\d\d.\d after 50 steps",
-    "junk_rows": r"EM: distance from the truth [1-9].*\nEM with noise: .* 0.00.*\nMoments: distance from the truth 0.00.*\nOutliers: 10%",
+    "junk_rows": r"EM: .* truth [1-9].*\nEM with noise: .* truth 0.00.*\nMoments: .* truth 0.00.*\nOutliers: 10%",
     "penguins": r"3 components",
     "regression": r"After 4.5 minutes, expect to wait 81 ",
 }

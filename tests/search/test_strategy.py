@@ -1,11 +1,14 @@
 """Many components, and more search on request."""
 
+import warnings
+
 import numpy as np
 import pytest
 import sklearn.mixture
 from sklearn.datasets import load_digits, load_sample_image
 
 from gaussmix import GaussianMixture
+from gaussmix.search import partitions
 
 
 @pytest.mark.parametrize("kind", ["diag", "full"])
@@ -27,3 +30,13 @@ def test_n_init_buys_more_search():
         for n in (1, 8)
     )
     assert more > once
+
+
+def test_many_components_are_never_started_again_from_a_partition(monkeypatch):
+    """Too few rows leave every fit degenerate, for which the search would otherwise try anything."""
+    sizes, kmeans = [], partitions.kmeans
+    monkeypatch.setattr(partitions, "kmeans", lambda *args, **rest: sizes.append(args[2]) or kmeans(*args, **rest))
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    with warnings.catch_warnings(action="ignore"):
+        GaussianMixture(256, covariance_type="diag", n_init=5, random_state=0).fit(X)
+    assert 0 < max(sizes) < 128

@@ -45,6 +45,13 @@ class Density:
         """For a few rows on the host, in one block."""
         return self.e_step(ArrayRows(values)).score(Block(values), with_responsibilities)
 
+    def places(self, rows: Rows) -> tuple[Array, Array]:
+        """For rows in memory: each one's likeliest component, and its squared distance from that."""
+        e_step = self.e_step(rows)
+        lines = rows.map(lambda block: np.column_stack(e_step.score(block)[:3]), self.cost, (3,), float)
+        labels = lines[:, 1].astype(np.intp)
+        return labels, 2 * (self.factors.log_peaks[labels] - (lines[:, 0] + np.log(lines[:, 2])))
+
     def logpdf(self, rows: Rows, in_own_type: bool = False) -> Any:
         e_step = self.e_step(rows, in_own_type)
         logpdf = e_step.logpdf if self.noise is None else functools.partial(e_step.logpdf_beside, self.noise)

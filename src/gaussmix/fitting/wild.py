@@ -52,7 +52,7 @@ def _evidence(density: Density, rows: Rows, pilot: Pilot, count: int) -> _Eviden
         return _Evidence(pilot.values, pilot.weights)
     values, weights, distances = farthest_rows(density, rows, pilot.d, count)
     farthest = np.argsort(-distances, kind="stable")[:count]
-    is_near = _place(density, pilot.values).distances < 0.999 * distances[farthest].min(initial=np.inf)
+    is_near = _place(density, pilot.values, rows.n_jobs).distances < 0.999 * distances[farthest].min(initial=np.inf)
     each = max(rows.survey.mass - weights[farthest].sum(), 0.0) / max(is_near.sum(), 1)
     return _Evidence(
         read_only(np.concatenate([values[farthest], pilot.values[is_near]])),
@@ -66,12 +66,10 @@ class _Places(NamedTuple):
     distances: Array  # squared, from the component
 
 
-def _place(density: Density, values: Array) -> _Places:
-    filled = read_only(density.impute(ArrayRows(values))) if np.isnan(values).any() else values
-    scores = density.score(filled)
-    labels = scores.labels.astype(np.intp)
-    own_terms = scores.log_densities + np.log(scores.probabilities)
-    return _Places(filled, labels, np.maximum(2 * (density.factors.log_peaks[labels] - own_terms), 1e-300))
+def _place(density: Density, values: Array, n_jobs: int | None) -> _Places:
+    filled = read_only(density.impute(ArrayRows(values, n_jobs=n_jobs))) if np.isnan(values).any() else values
+    labels, distances = density.places(ArrayRows(filled, n_jobs=n_jobs))
+    return _Places(filled, labels, np.maximum(distances, 1e-300))
 
 
 def _as_if_left_out(places: _Places, fit: Fit, components: Array, n: float) -> Array:
@@ -155,7 +153,7 @@ class _Inquiry:
         heavy = np.sort(order[np.cumsum(counts[order]) > min(self.few + 0.5, counts.sum() / 2)])
         density = Density(fit.params[heavy])
         self.values, self.weights = _evidence(density, rows, pilot, self.few + _TAIL + 1)
-        self.places = _place(density, self.values)
+        self.places = _place(density, self.values, rows.n_jobs)
         self.places = self.places._replace(
             distances=_as_if_left_out(self.places, fit, heavy, self.survey.n_observations)
         )
@@ -176,7 +174,7 @@ class _Inquiry:
         is_kept = np.ones(len(self.values), bool)
         is_kept[np.argsort(-places.distances, kind="stable")[:count]] = False
         params = self.refit(places.labels, is_kept)
-        return params, _place(Density(params), self.values)
+        return params, _place(Density(params), self.values, self.rows.n_jobs)
 
     def _n_far(self, places: _Places) -> int:
         return min(int((places.distances > _REACH**2 * self.reach).sum()), self.few)
@@ -219,7 +217,7 @@ def find_wild_rows(fit: Fit, rows: Rows, pilot: Pilot, settings: Settings) -> De
     inquiry = _Inquiry(fit, rows, pilot, settings)
     if not (is_wild := inquiry.wild_rows()).any():
         return None
-    params = inquiry.refit(_place(Density(fit.params), inquiry.values).labels, ~is_wild)
+    params = inquiry.refit(_place(Density(fit.params), inquiry.values, rows.n_jobs).labels, ~is_wild)
     share = max(inquiry.weights[is_wild].sum() / rows.survey.mass, LEAST_SHARE)
     return _guide(params, inquiry.values, is_wild, Noise(share, box_widths(rows, pilot)))
 

@@ -212,17 +212,20 @@ class Search:
         proposals = list(moves.swapped(cuts, (1 + turn) * EFFORT.daring, least(1)))
         if turn == 0 and moves.peeled is not None:
             proposals += moves.swapped(moves.peeled, 0, max(least(1), 0))
+        if k >= EFFORT.many:  # One swap among so many is not worth a run of its own. The first makes all that pay.
+            proposals = proposals[:1]
         if is_alone and family.code == "VVV":
             proposals += moves.relabelled(1 / (1 + turn))
         found = [proposal.statistics for proposal in proposals if proposal.gain > least(1)]
         if turn == 0 and self.terms.rows.window is not None:
             found += moves.as_backgrounds()
-        if (cell.first_evidence - best.log_evidence) / self.mass > least(1):
+        may_restart = k < EFFORT.many  # With more, one partition costs more than the whole fit.
+        if may_restart and (cell.first_evidence - best.log_evidence) / self.mass > least(1):
             found += self._fresh(model, self.terms.n_init)
         # Under a prior, the optima that only this finds were no better on new rows.
         if is_alone and least(2) < 0 and best.tuning.prior is None:
             found += self._from_larger(moves, cuts)
-        is_intricate = family.n_parameters(k) > EFFORT.small_model and family.code not in ("EII", "EEI")
+        is_intricate = may_restart and family.n_parameters(k) > EFFORT.small_model and family.code not in ("EII", "EEI")
         if is_alone and is_intricate and least(EFFORT.simpler_rounds) < 0 and self._may_try_simpler:
             self._may_try_simpler = False
             found.append(self._from_simpler(model))

@@ -84,11 +84,7 @@ class Moves:
     def _members(self) -> tuple[Array, Array]:
         """The component of each of the pilot's rows, and its squared distance from that."""
         is_pilot = isinstance(self.rows, ArrayRows) and self.rows.values is self.pilot.values
-        rows = self.rows if is_pilot else self.pilot.plain_rows
-        e_step = self._density.e_step(rows)
-        lines = rows.map(lambda block: np.column_stack(e_step.score(block)[:3]), self._density.cost, (3,), float)
-        labels = lines[:, 1].astype(np.intp)
-        return labels, 2 * (self._density.factors.log_peaks[labels] - lines[:, 0] - np.log(lines[:, 2]))
+        return self._density.places(self.rows if is_pilot else self.pilot.plain_rows)
 
     @functools.cached_property
     def misfit(self) -> float:
