@@ -114,8 +114,8 @@ def predict(
                 cells = query if is_parquet(output) else f"SELECT COLUMNS(*)::VARCHAR FROM ({query})"
                 write_query(database, cells, parts[-1], [])
         if parts:
-            listed = ", ".join(map(file_literal, parts))
-            query = f"SELECT * FROM read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
+            paths = ", ".join(map(file_literal, parts))
+            query = f"SELECT * FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
         headings = files.tables[0].headings + added if alike else database.connection.sql(query).columns
         _write(database, query, output, headings, has_formulas)
     if n_blank:

@@ -15,7 +15,7 @@ from gaussmix.data.known import Known, with_extras
 from gaussmix.data.rows.array import ArrayRows, Columns
 from gaussmix.data.rows.base import LocalRows, Rows
 from gaussmix.data.rows.block import unmasked
-from gaussmix.data.rows.extras import check_extra_shape
+from gaussmix.data.rows.extras import as_columns
 from gaussmix.data.rows.threads import check_n_jobs
 from gaussmix.notices import FileNotice
 
@@ -215,18 +215,12 @@ def _beside(rows: Rows, kind: str, extra: Any) -> Rows:
         raise ValueError(
             f"These files do not fit in memory, so {kind} must name their columns, as {{'x': 'x_{kind}'}}."
         )
-    own, values = rows.take(np.arange(n)), unmasked(np.asanyarray(given))
-    values = values[:, None] if values.shape == (n,) and d == 1 else values
-    check_extra_shape(kind, values.shape, n, d)
-    if kind == "errors" and values.shape[1:] == (1, 1):  # One column's matrices are variances.
-        values = np.sign(values) * np.sqrt(np.abs(values))
-    if kind == "upper" and np.float32 in (
-        rows.dtype,
-        given.dtype,
-    ):  # Bounds that differ only by that rounding are equal.
+    own, values = rows.take(np.arange(n)), as_columns(kind, unmasked(np.asanyarray(given)), n, d)
+    # Bounds that differ only by rounding to float32 are equal.
+    if kind == "upper" and np.float32 in (rows.dtype, given.dtype):
         with np.errstate(over="ignore"):
             values = np.where(own.astype(np.float32) == values.astype(np.float32), own, values)
-    return ArrayRows(np.hstack([own, values.reshape(n, -1)]), rows.weights, None, rows.n_jobs, rows.dtype)
+    return ArrayRows(np.hstack([own, values]), rows.weights, None, rows.n_jobs, rows.dtype)
 
 
 def _host_rows(X: Any, sample_weight: Any, n_jobs: int | None, like: ModelColumns | None) -> Rows:

@@ -30,8 +30,7 @@ class Pilot:
         self.n, self.d = values.shape
         self.mass = float(weights.sum())
         self.rows = rows_of(sample, source)
-        # Weights that average below 1 are not frequencies.
-        frequencies = weights[None] / min(self.mass / self.n, 1) if self.rows.weighted else None
+        frequencies = sample.frequencies[None] if self.rows.weighted else None
         is_exact = (blurs(sample.extras) == 0).T[None] if {"errors", "bounds"} & sample.extras.keys() else None
         self.scales = scales = Scales(values.T[None], frequencies, is_exact)
         for is_unfit, fault in (scales.is_huge, "too large"), (scales.is_tiny, "too close together"):

@@ -22,9 +22,10 @@ from gaussmix.em.scales import Scales
 from gaussmix.em.tuning.degeneracy import NO_ROWS
 from gaussmix.em.variational import Posteriors, Sizes, outer_squares
 from gaussmix.fitting.diagnosis import convergence_warnings
-from gaussmix.fitting.fit import check_request
 from gaussmix.fitting.given import STARTER_VALUES
 from gaussmix.fitting.initial import checked_shape, require_positive_definite
+from gaussmix.fitting.record import row_counts
+from gaussmix.fitting.request import check_request
 from gaussmix.parameters.families import Family
 from gaussmix.parameters.layout import Parameters, Statistics
 from gaussmix.parameters.noise import with_total
@@ -187,10 +188,7 @@ def fit_bayes(rows: Rows, options: Options, priors: BayesPriors, rng: np.random.
     record = {
         "method": "bayes",
         "covariance_type": family.name,
-        "n_rows": survey.n_used,
-        "total_weight": survey.mass,
-        "n_partial_rows": survey.n_partial,
-        "n_blank_rows": survey.n_blank,
+        **row_counts(survey.n_used, survey.mass, survey.n_partial, survey.n_blank),
         "max_components": k,
         **({"lower_bound": float(bounds[-1])} if len(bounds) else {}),
         "n_iter": fit.n_steps,

@@ -21,9 +21,9 @@ from gaussmix.em.pilot import GLANCE, Pilot
 from gaussmix.em.records import Fit, Settings, Start
 from gaussmix.em.tuning.stages import run_tuned_em, tuning_for
 from gaussmix.estep.density import Density
-from gaussmix.fitting.fit import check_request
 from gaussmix.fitting.many import fit_many
 from gaussmix.fitting.many_em import em_method
+from gaussmix.fitting.request import check_request
 from gaussmix.kernels.partition import group_statistics
 from gaussmix.parameters.families import Family, resolve_families
 from gaussmix.parameters.layout import Layout, Statistics

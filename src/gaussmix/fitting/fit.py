@@ -9,31 +9,26 @@ from gaussmix.checks import is_auto
 from gaussmix.data.rows.base import Rows
 from gaussmix.distribution.mixture import Mixture
 from gaussmix.em.loop import run_em
-from gaussmix.em.options import Options, component_counts
+from gaussmix.em.options import Options
 from gaussmix.em.pilot import GLANCE, Pilot
 from gaussmix.em.records import Fit, Settings
 from gaussmix.em.tuning.rounding import rounded_columns
-from gaussmix.estep.choice import choose_e_step, support_for
+from gaussmix.estep.choice import support_for
 from gaussmix.estep.density import Density
-from gaussmix.estep.intervals import window_share
 from gaussmix.fitting.adapted import adapt
 from gaussmix.fitting.diagnosis import convergence_warnings, find_warnings, name_outliers
-from gaussmix.fitting.given import fit_given
+from gaussmix.fitting.given import from_given_starts
 from gaussmix.fitting.initial import initial_values, parse_fixed
+from gaussmix.fitting.record import families_left_out, known_of_rows, row_counts, runners_up
+from gaussmix.fitting.request import check_request
 from gaussmix.fitting.table import table_of_fits
 from gaussmix.fitting.wild import find_wild_rows, is_as_expected
-from gaussmix.memory import TooLargeError, require_memory
 from gaussmix.notices import tiling_warning
-from gaussmix.parameters.families import Family, resolve_families
+from gaussmix.parameters.families import resolve_families
 from gaussmix.search.background import rough_guide
 from gaussmix.search.effort import EFFORT
-from gaussmix.search.ranges import count_groups
 from gaussmix.search.selection import Selection
 from gaussmix.search.strategy import Outcome, Strategy, pilot_size
-
-RUNNERS_UP = 3
-_PARAMETER_COPIES = 20  # the loop's state, the sums in flight, and the results
-_MOST_ALGEBRA = 1e11  # components × columns³. Each of a fit's hundreds of steps then takes many seconds.
 
 
 @dataclass(frozen=True)
@@ -44,55 +39,6 @@ class Result:
     selection: dict[str, Any]
     warnings: list[Warning]
     rounding_cost: float  # what the criteria take off the log-likelihood of each row
-
-
-def runner_up(family: Family, k: int, margin: float, is_degenerate: bool, converged: bool) -> dict[str, Any]:
-    note = "degenerate" if is_degenerate else "" if converged else "not converged"
-    return {"covariance_type": family.name, "n_components": k, "margin": margin, "note": note}
-
-
-def _runners_up(selection: Selection) -> list[dict[str, Any]]:
-    best = selection.ranked()[0]
-    return [
-        runner_up(
-            fit.family, fit.k, selection.value(fit) - selection.value(best), bool(fit.degeneracies), fit.converged
-        )
-        for fit in [fit for fit in selection.ranked(finished=False) if fit is not best][:RUNNERS_UP]
-    ]
-
-
-def _families_left_out(
-    asked: list[Family], tried: list[Family], selection: Selection, counts: list[int] | None
-) -> dict[str, list[str]]:
-    top = min(max(k for _, k in selection.fits), EFFORT.first_range)
-    finished = {family for family, k in selection.fits if k >= top or counts is not None}
-    left_out = {
-        "unsupported_families": [family.name for family in asked if family not in tried],
-        "dropped_families": [family.name for family in tried if family not in finished and counts is None],
-    }
-    return {key: names for key, names in left_out.items() if names}
-
-
-def _from_given_starts(
-    rows: Rows,
-    pilot: Pilot,
-    families: list[Family],
-    counts: list[int] | None,
-    options: Options,
-    settings: Settings,
-    rng: np.random.Generator,
-    guide: Density | None,
-) -> Outcome:
-    selection = Selection(options.criterion, rows.survey.mass)
-    for k in counts or range(1, rows.survey.n_used + 1):
-        if counts is None and k > EFFORT.first_range:
-            best = selection.ranked()[0]
-            if k > best.k + 2:
-                break
-            if count_groups(best) < best.k - 2:  # More components would only refine the groups' shapes.
-                return Outcome(selection, is_cut_short=best.k == k - 1)
-        selection.offer(fit_given(rows, pilot, family, k, options, settings, rng, guide) for family in families)
-    return Outcome(selection)
 
 
 def _with_plain_likelihoods(fits: list[Fit], rows: Rows, settings: Settings) -> list[Fit]:
@@ -107,34 +53,6 @@ def _with_plain_likelihoods(fits: list[Fit], rows: Rows, settings: Settings) -> 
             rounding_cost=fits[i].rounding_cost + (plain.log_likelihood - fits[i].log_likelihood),
         )
     return result
-
-
-def check_request(rows: Rows, families: list[Family], options: Options) -> list[int] | None:
-    """Refuse what cannot be done, the cheapest checks first. Returns the numbers of components to try."""
-    d = rows.n_columns
-    largest = max(component_counts(options.n_components, rows.n_rows) or [EFFORT.first_range])
-    needed = 8 * _PARAMETER_COPIES * largest * max(family.layout.width for family in families)
-    require_memory(
-        needed, f"Fitting {largest} components to {d} columns", "Use fewer of either, or a diagonal covariance"
-    )
-    if any(family.full for family in families) and largest * d**3 > _MOST_ALGEBRA and not options.has_all_inits:
-        raise TooLargeError(
-            f"Fitting {largest} covariance matrices to {d} columns would take too long: components × columns³ is "
-            f"limited to {_MOST_ALGEBRA:.0e}. Use a diagonal covariance ('diag'), or fewer columns, such as the first "
-            "principal components."
-        )
-    rows.require_observations()
-    choose_e_step(rows, any(family.full for family in families), options.has_background)
-    counts = component_counts(options.n_components, rows.survey.n_used)
-    if counts is None or len(counts) * len(families) > 1:
-        if options.has_inits or options.fixed:
-            raise ValueError("Starting values belong to one model: give a single n_components and covariance_type.")
-        if rows.survey.mass < 2 <= rows.survey.n_used:
-            raise ValueError(
-                f"The weights sum to {rows.survey.mass:.3g}, but they count as frequencies when models are compared. "
-                "Scale them to sum to the number of observations."
-            )
-    return counts
 
 
 class _Found(NamedTuple):
@@ -179,7 +97,7 @@ def _searched(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
 
     def search(settings: Settings, guide: Density | None) -> Outcome:
         if options.has_inits or options.warm or options.starter:
-            return _from_given_starts(rows, pilot, families, counts, options, settings, rng, guide)
+            return from_given_starts(rows, pilot, families, counts, options, settings, rng, guide)
         return Strategy(rows, families, counts, options, settings, rng, guide).run(pilot)
 
     guide = None
@@ -200,17 +118,8 @@ def _searched(rows: Rows, options: Options, rng: np.random.Generator) -> _Found:
         warnings += name_outliers(Density(fit.params, settings.noise.left_by(fit.params)), rows)
     if outcome.is_cut_short:
         warnings.append(tiling_warning(fit.k))
-    notes = {"prior_strength": fit.prior_strength, **_families_left_out(asked, families, selection, counts)}
+    notes = {"prior_strength": fit.prior_strength, **families_left_out(asked, families, selection, counts)}
     return _Found(fit, selection, settings, table_of_fits(selection, families, rows, pilot), warnings, notes)
-
-
-def _known(rows: Rows, fit: Fit) -> dict[str, Any]:
-    """For the record: what else was known of the rows."""
-    known: dict[str, Any] = {f"has_{name}": True for name in rows.extra_shapes}
-    if rows.window is not None:
-        known["window"] = [[end if np.isfinite(end) else None for end in ends] for ends in rows.window.tolist()]
-        known["window_share"] = window_share(Density(fit.params).factors, rows.window)
-    return known
 
 
 def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Result:
@@ -219,10 +128,7 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
     record = {
         "method": "em",
         "covariance_type": fit.family.name,
-        "n_rows": survey.n_used,
-        "total_weight": survey.mass,
-        "n_partial_rows": survey.n_partial,
-        "n_blank_rows": survey.n_blank,
+        **row_counts(survey.n_used, survey.mass, survey.n_partial, survey.n_blank),
         "log_likelihood": fit.log_likelihood,
         "n_parameters": selection.n_parameters(fit),
         **selection.criteria(fit),
@@ -232,10 +138,10 @@ def fit_mixture(rows: Rows, options: Options, rng: np.random.Generator) -> Resul
         "degenerate": bool(fit.degeneracies),
         "rounded_columns": rounded_columns(fit),
         **({} if noise is None else {"outlier_fraction": noise.share}),
-        **_known(rows, fit),
+        **known_of_rows(rows, fit),
         "n_models": len(selection.fits),
         **notes,
-        "runners_up": _runners_up(selection),
+        "runners_up": runners_up(selection),
         "warnings": list(map(str, warnings)),
     }
     names = rows.names or (options.prior.feature_names if options.adapts else None)

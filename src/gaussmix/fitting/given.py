@@ -20,6 +20,9 @@ from gaussmix.search.driver import sampling_noise
 from gaussmix.search.effort import EFFORT
 from gaussmix.search.moves import Moves
 from gaussmix.search.partitions import from_labels, partitions
+from gaussmix.search.ranges import count_groups
+from gaussmix.search.selection import Selection
+from gaussmix.search.strategy import Outcome
 
 STARTER_VALUES = 2**22  # scikit-learn's starts see this much of the data, or all of it
 
@@ -143,3 +146,25 @@ def fit_given(
             break
         best = again[0]
     return best
+
+
+def from_given_starts(
+    rows: Rows,
+    pilot: Pilot,
+    families: list[Family],
+    counts: list[int] | None,
+    options: Options,
+    settings: Settings,
+    rng: np.random.Generator,
+    guide: Density | None,
+) -> Outcome:
+    selection = Selection(options.criterion, rows.survey.mass)
+    for k in counts or range(1, rows.survey.n_used + 1):
+        if counts is None and k > EFFORT.first_range:
+            best = selection.ranked()[0]
+            if k > best.k + 2:
+                break
+            if count_groups(best) < best.k - 2:  # More components would only refine the groups' shapes.
+                return Outcome(selection, is_cut_short=best.k == k - 1)
+        selection.offer(fit_given(rows, pilot, family, k, options, settings, rng, guide) for family in families)
+    return Outcome(selection)

@@ -16,8 +16,9 @@ from gaussmix.em.loop import climb
 from gaussmix.em.options import Options
 from gaussmix.em.tuning.degeneracy import ONE_ROW
 from gaussmix.em.tuning.rounding import shows_top_ups
-from gaussmix.fitting.fit import RUNNERS_UP, fit_mixture, runner_up
+from gaussmix.fitting.fit import fit_mixture
 from gaussmix.fitting.many import Batch, Method
+from gaussmix.fitting.record import RUNNERS_UP, row_counts, runner_up
 from gaussmix.fitting.wild import may_have_wild_rows
 from gaussmix.notices import range_edge_warnings
 from gaussmix.parameters.criteria import criteria
@@ -43,7 +44,7 @@ def rows_record(batch: Batch, sets: Array) -> Iterator[dict[str, float]]:
     """What a fit's record says of the rows of each of these sets."""
     columns = batch.rows.lengths, batch.rows.survey.mass, batch.n_blank
     for n_rows, mass, n_blank in zip(*(column[sets].tolist() for column in columns), strict=True):
-        yield {"n_rows": n_rows, "total_weight": mass, "n_partial_rows": 0, "n_blank_rows": n_blank}
+        yield row_counts(n_rows, mass, 0, n_blank)
 
 
 def _needs_own_fit(fits: Fits, batch: Batch, options: Options) -> Array:

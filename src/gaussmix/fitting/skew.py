@@ -21,8 +21,8 @@ def _two_component_score(values: Array, weights: Array) -> float:
 
 
 def skewed_columns(rows: Rows) -> list[int]:
-    values, weights, *_ = rows.sample(GLANCE, np.random.default_rng(0))
-    weights, found = weights / min(weights.mean(), 1), []
+    sample = rows.sample(GLANCE, np.random.default_rng(0))
+    values, weights, found = sample.values, sample.frequencies, []
     with np.errstate(all="ignore"):
         logs = np.log(values)
         by_one = np.log(np.nanvar(values, axis=0) / np.nanvar(logs, axis=0)) / 2 - np.nanmean(logs, axis=0)

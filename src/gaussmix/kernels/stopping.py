@@ -20,7 +20,7 @@ from gaussmix.kernels.controls import (
 )
 from gaussmix.kernels.packed import diagonal_step
 
-_TWINS = 0.02  # the squared difference, in standard deviations and relative variances, within which two components are
+_TWINS = 0.02  # the most squared difference between twins, in standard deviations and relative variances
 _LEAST_SLOWNESS, _UNKNOWN_SLOWNESS = 4.0, 1e4  # The rate is underestimated early, and unknown before the third pass.
 _M_STEP_CYCLES = 20  # what an iterative M-step may still gain, in multiples of its last cycle's gain
 _OPTIMISM = 4  # A target is out of reach beyond this multiple of the gain that seems to remain.

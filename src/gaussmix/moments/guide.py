@@ -53,7 +53,7 @@ def draw_pilot(rows: Rows, size: int, rng: np.random.Generator) -> Pilot:
     if not len(sample.values):
         raise ValueError("Every row is empty or has zero weight, so there is nothing to fit.")
     refuse_gaps(sample.values)
-    return Pilot(rows, sample._replace(weights=sample.weights / min(sample.weights.mean(), 1)))
+    return Pilot(rows, sample._replace(weights=sample.frequencies))
 
 
 def fit_by_em(

@@ -44,6 +44,11 @@ class Sample(NamedTuple):
     is_complete: bool  # whether these are all the rows that count
     extras: Mapping[str, Array] = NO_EXTRAS
 
+    @property
+    def frequencies(self) -> Array:
+        """Weights that average below 1 are not frequencies, and are scaled up until they do."""
+        return self.weights / min(self.weights.mean(), 1)
+
 
 def _survey_block(d: int, block: Block) -> Summary:
     n = block.n_rows

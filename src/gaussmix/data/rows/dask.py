@@ -15,7 +15,7 @@ from gaussmix.arrays import Array
 from gaussmix.data.rows.array import block_length
 from gaussmix.data.rows.base import Rows, Summary, add
 from gaussmix.data.rows.block import Block, cut_blocks, unmasked
-from gaussmix.data.rows.extras import check_extra_shape
+from gaussmix.data.rows.extras import as_columns
 
 _FAN_IN = 8
 _WEIGHT_COLUMN = "__sample_weight__"
@@ -150,11 +150,8 @@ class DaskRows(Rows):
             raise ValueError(
                 f"These rows come from a shuffle, so {kind} cannot follow their order. Persist them first."
             )
-        own, other = _with_lengths(self.array), _with_lengths(other[:, None] if other.ndim == 1 else other)
-        check_extra_shape(kind, other.shape, *own.shape)
-        if other.shape[1:] == (1, 1):  # One column's matrices are variances.
-            other = da.sign(other) * da.sqrt(abs(other))
-        columns = other.reshape(len(other), -1).rechunk((own.chunks[0], -1))
+        own = _with_lengths(self.array)
+        columns = as_columns(kind, _with_lengths(other), *own.shape).rechunk((own.chunks[0], -1))
         return DaskRows(da.concatenate([own, columns], axis=1).astype(float), self.weights)
 
     def _job(self, function: Callable[[Block], Any], cost: float) -> _Job:

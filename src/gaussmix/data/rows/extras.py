@@ -21,10 +21,15 @@ Shapes = Mapping[str, tuple[int, ...]]
 Prepare = Callable[[Array, int], Array]  # takes some of the source's rows, and the number of the first
 
 
-def check_extra_shape(kind: str, shape: tuple[int, ...], n: int, d: int) -> None:
+def as_columns(kind: str, extra: Any, n: int, d: int) -> Any:
+    """A user's "errors" or "upper" for (n, d) rows, checked and with one line for each. It may be a Dask array."""
+    shape = (n, 1) if extra.shape == (n,) and d == 1 else extra.shape
     if shape != (n, d) and (kind != "errors" or shape != (n, d, d)):
         wanted = f"{(n, d)} for deviations or {(n, d, d)} for covariances" if kind == "errors" else f"{(n, d)}, like X"
         raise ValueError(f"{kind} has shape {shape}, but needs {wanted}.")
+    if shape[1:] == (1, 1):  # One column's matrices are variances.
+        extra = np.sign(extra) * np.sqrt(abs(extra))
+    return extra.reshape(n, -1)
 
 
 def blurs(extras: Mapping[str, Array]) -> Array:

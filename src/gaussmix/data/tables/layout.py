@@ -191,7 +191,7 @@ class _Top:
 
     def header_row(self, wanted: bool | None) -> int | None:
         merits = {i: self._merit_as_names(i) for i in self.filled if i < self.first}
-        good, poor = ([i for i in merits if merits[i] == log_evidence] for log_evidence in (2, 1))
+        good, poor = ([i for i in merits if merits[i] == merit] for merit in (2, 1))
         found = good[-1] if good else poor[0] if poor else None
         if wanted is False or (wanted and found is not None):
             return found if wanted else None
