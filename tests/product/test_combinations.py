@@ -4,6 +4,7 @@ import warnings
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import punched
 from oracle import TYPES
@@ -52,6 +53,34 @@ def test_any_combination_gives_a_sound_model(seed, tmp_path):
         assert model.log_likelihood_ == pytest.approx(total, rel=1e-5, abs=1e-3)
     model.mixture_.save(tmp_path / "model.json")
     assert Mixture.load(tmp_path / "model.json") == model.mixture_ and "component" in model.summary()
+
+
+def in_another_source(rng, X, folder):
+    table = pd.DataFrame(X).add_prefix("x")
+    table.to_parquet(folder / "rows.parquet")
+    np.save(folder / "rows.npy", X)
+    sources = table, np.ma.masked_invalid(X), folder / "rows.parquet", folder / "rows.npy"
+    return [*sources, da.from_array(X, chunks=(70, -1))][rng.integers(5)]
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_any_combination_gives_the_same_fit_from_any_source(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    truth = Mixture.random(2, int(rng.choice([1, 2, 4])), 7, rng, covariance_type="full")
+    X = truth.sample(200, rng)[0]
+    X = punched(X, 0.1, rng) if rng.random() < 0.4 else X
+    weights = rng.integers(0, 4, len(X)) if rng.random() < 0.4 else None
+    settings = {"covariance_type": rng.choice(CODES), "noise": ["auto", True, False][rng.integers(3)]}
+    settings |= [{}, {"prior": None}, {"prior_strength": 5}][rng.integers(3)]
+    is_fixed = rng.random() < 0.5
+    settings |= {"means_init": truth.means, "fixed": {"means": [0]}} if is_fixed else {}
+    own, other = (
+        GaussianMixture(2, random_state=seed, **settings).fit(rows, sample_weight=weights)
+        for rows in (X, in_another_source(rng, X, tmp_path))
+    )
+    assert other.log_likelihood_ == pytest.approx(own.log_likelihood_, abs=0.01)
+    np.testing.assert_allclose(other.means_, truth.means, atol=0.6)
+    assert not is_fixed or (other.means_[0] == truth.means[0]).all()
 
 
 def something_known(rng, X):
