@@ -7,7 +7,7 @@ import pytest
 import sklearn.mixture
 from sklearn.datasets import load_digits, load_sample_image
 
-from gaussmix import GaussianMixture
+from gaussmix import GaussianMixture, Mixture, metrics
 from gaussmix.search import partitions
 
 
@@ -40,3 +40,12 @@ def test_many_components_are_never_started_again_from_a_partition(monkeypatch):
     with warnings.catch_warnings(action="ignore"):
         GaussianMixture(256, covariance_type="diag", n_init=5, random_state=0).fit(X)
     assert 0 < max(sizes) < 128
+
+
+@pytest.mark.parametrize("kind", ["diag", "full"])
+def test_distinct_gaussian_groups_end_the_search_however_bad_its_other_starts_were(kind, capsys):
+    truth = Mixture.random(8, 10, 5, 11, covariance_type=kind)
+    X = truth.sample(30_000, 0)[0]
+    model = GaussianMixture(8, covariance_type=kind, random_state=0, verbose=1, verbose_interval=1).fit(X)
+    assert metrics.recovery_rate(truth, model) == 1
+    assert capsys.readouterr().out.count("iteration") < 50  # Each round of moves would add about twenty.

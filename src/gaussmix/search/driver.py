@@ -200,21 +200,25 @@ class Search:
             0.0 if best.degeneracies and turn == 0 and is_alone else self.round_price(model)
         )  # Soundness is worth it.
 
+        # A misplaced component is cheap to merge, or hides groups that pay to cut. Where none is, luck has no room.
+        is_settled = self.misfit == 0 and moves.margin * self.mass > sampling_noise(model) * self.nat
+        stake = 0.0 if is_settled else cell.stake
+
         def least(rounds: float) -> float:
             """The estimate, for each row, that pays for so many rounds."""
-            return ((behind + rounds * price) / cell.credibility - cell.stake) / self.mass
+            return ((behind + rounds * price) / cell.credibility - stake) / self.mass
 
         decay = EFFORT.decay**2 if self.terms.is_repeat else EFFORT.decay
         self.cells[model] = replace(cell, failures=turn + 1, credibility=cell.credibility * decay)
         if turn > 0 and least(1) > EFFORT.optimism * moves.first_cuts.gains.max():
             return []
         cuts = moves.cuts(turn) if turn else moves.first_cuts
-        proposals = list(moves.swapped(cuts, (1 + turn) * EFFORT.daring, least(1)))
+        proposals = [] if is_settled else list(moves.swapped(cuts, (1 + turn) * EFFORT.daring, least(1)))
         if turn == 0 and moves.peeled is not None:
             proposals += moves.swapped(moves.peeled, 0, max(least(1), 0))
         if k >= EFFORT.many:  # One swap among so many is not worth a run of its own. The first makes all that pay.
             proposals = proposals[:1]
-        if is_alone and family.code == "VVV":
+        if is_alone and family.code == "VVV" and not self.terms.is_repeat:  # More rows have less leverage.
             proposals += moves.relabelled(1 / (1 + turn))
         found = [proposal.statistics for proposal in proposals if proposal.gain > least(1)]
         if turn == 0 and self.terms.rows.window is not None:

@@ -116,6 +116,11 @@ class Moves:
             costs[np.isin(pairs, [found.component for found in self.fit.degeneracies]).any(axis=1)] = 0.0
         return sorted(zip(pairs.tolist(), costs.tolist(), strict=True), key=lambda merge: merge[1])
 
+    @functools.cached_property
+    def margin(self) -> float:
+        """In nats for each row, what the cheapest merge would lose beyond what the best cut may gain."""
+        return self.merges[0][1] - EFFORT.optimism * self.first_cuts.gains.max()
+
     def _priced(self, halves: Statistics) -> Cuts:
         halves, is_whole = scaled_halves(halves, self.statistics)
         parents, pairs = np.repeat(self.fit.params.covariances, 2, axis=0), np.arange(2 * self.k).reshape(-1, 2)
@@ -217,8 +222,9 @@ class Moves:
         if len(cut) > 1 and total > least:
             yield Proposal(self._rebuilt(cuts.halves, cut, joined), total)
         draws = self.rng.exponential(daring, (EFFORT.swaps, 2)).astype(int) % [self.k, len(self.merges)]
-        draws[0] = 0, next(i for i, (pair, _) in enumerate(self.merges) if ranked[0] in pair)
-        draws[1] = draws[1] if daring >= 1 else 0
+        has_best_cut = [ranked[0] in pair for pair, _ in self.merges]
+        draws[0] = 0, np.argmax(has_best_cut)  # The best cut goes with its own cheapest merge,
+        draws[1] = draws[1] if daring >= 1 else (0, np.argmin(has_best_cut))  # and at first with the cheapest other.
         for rank, order in dict.fromkeys(map(tuple, draws.tolist())):
             c, (pair, cost) = ranked[rank], self.merges[order]
             if c not in pair and gains[c] - cost > least:
