@@ -49,3 +49,11 @@ def test_distinct_gaussian_groups_end_the_search_however_bad_its_other_starts_we
     model = GaussianMixture(8, covariance_type=kind, random_state=0, verbose=1, verbose_interval=1).fit(X)
     assert metrics.recovery_rate(truth, model) == 1
     assert capsys.readouterr().out.count("iteration") < 50  # Each round of moves would add about twenty.
+
+
+@pytest.mark.parametrize("families", [["EII", "VVV"], "auto"])
+def test_all_the_rows_can_choose_a_freer_family_than_a_sample_does(families):
+    tilted = [[[1, r], [r, 1]] for r in (0.04, -0.04)]  # too slightly for a sample's BIC
+    truth = Mixture([0.5, 0.5], [[0, 0], [9, 0]], tilted)
+    model = GaussianMixture("auto", covariance_type=families, random_state=0).fit(truth.sample(200_000, 0)[0])
+    np.testing.assert_allclose(model.covariances_, tilted, atol=0.015)

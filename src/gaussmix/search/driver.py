@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -126,7 +126,7 @@ class Search:
     def keep_only(self, counts: Container[int]) -> None:
         self.cells = {model: cell for model, cell in self.cells.items() if model[1] in counts}
 
-    def run(self, allowed: Container[Model] = ()) -> None:
+    def run(self, allowed: Collection[Model] = ()) -> None:
         """Go on until no proposal is worth a round. The winner also tries any `allowed` model that is next to it."""
         if allowed:
             best = self.best
@@ -173,7 +173,7 @@ class Search:
             cell, fits=fits, credibility=cell.credibility * (EFFORT.barren if is_barren and cell.failures else 1)
         )
 
-    def _proposals(self, allowed: Container[Model]) -> list[Start]:
+    def _proposals(self, allowed: Collection[Model]) -> list[Start]:
         selection, starts = self.selection(), []
         winner = selection.ranked(finished=False)[0]
         to_beat = selection.value(winner)
@@ -258,7 +258,7 @@ class Search:
         return from_labels(pilot, Density(search.best.params).labels(pilot.rows), k, family.full)
 
     def _seeds(
-        self, model: Model, cell: _Cell, selection: Selection, to_beat: float, allowed: Container[Model]
+        self, model: Model, cell: _Cell, selection: Selection, to_beat: float, allowed: Collection[Model]
     ) -> Iterator[Start]:
         """Starts for the models next to this one: with a component more or fewer, or in a nested family."""
         (family, k), best, moves = model, cell.fits[0], cell.moves
@@ -269,6 +269,8 @@ class Search:
 
         seeds: list[tuple[Model, Proposal]] = []
         families = frozenset(other for other, _ in self.cells)
+        if is_winner:  # More rows can pay for a freer family than a sample chose.
+            families |= {other for other, _ in allowed if other.n_parameters(k) > family.n_parameters(k)}
         if is_open((family, k + 1)):
             seeds.append(((family, k + 1), moves.grown(moves.first_cuts, 1)))
             if is_winner and k > EFFORT.few:  # Among many cuts, chance may lead the ranking.

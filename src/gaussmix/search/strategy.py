@@ -203,7 +203,10 @@ class Strategy:
         )
         final = Search(replace(terms, guide=self.guide), self.rng, search.misfit)
         rough = search.selection().fits if pilot.complete or self.is_single else self._on_all_rows(search, terms)
-        leaders, polished = [(search.best.family, search.best.k)], set[Model]()
+        # All the rows can pay for a freer model than the sample did, so they choose whom to begin with.
+        searched = [fit for model, fit in rough.items() if model in search.cells] or [search.best]
+        first = final.selection().with_fits(searched).ranked(finished=False)[0]
+        leaders, polished = [(first.family, first.k)], set[Model]()
         while leaders:
             final.race([start for model in leaders for start in self._carried(search, model, options.max_iter)])
             if not pilot.complete or _has_empty(final):
